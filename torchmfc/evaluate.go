@@ -7,9 +7,9 @@ import (
 	"github.com/torchmfc/torchmfc/torchmfc/internal/control"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/engine"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/fault"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/method"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/plain"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/train"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/policy"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/result"
 )
 
 // EvalOptions size a measurement. The zero value is a good one.
@@ -63,11 +63,11 @@ type Figure struct {
 
 // Evaluate measures the policy on fresh noise.
 func (r *Run) Evaluate(ctx context.Context, o EvalOptions) (result *Evaluation, err error) {
-	err = engine.Run(ctx, engine.Options(o.Hardware), func(e *engine.Engine) error {
+	err = engine.With(ctx, engine.Options(o.Hardware), func(e *engine.Engine) error {
 		if err := r.run.ChooseEngine(ctx, e); err != nil {
 			return err
 		}
-		v, err := r.run.Evaluate(ctx, e, plain.Size{Populations: o.Populations, Particles: o.Particles}, o.Seed)
+		v, err := r.run.Evaluate(ctx, e, graph.Size{Populations: o.Populations, Particles: o.Particles}, o.Seed)
 		if err == nil {
 			result = publicEvaluation(v, e.Device(), e.Name())
 		}
@@ -89,9 +89,9 @@ func (p *Problem) Simulate(ctx context.Context, feedback []string, o EvalOptions
 	if err != nil {
 		return nil, err
 	}
-	size := plain.Size{Populations: o.Populations, Particles: cmp.Or(o.Particles, defaults.Particles)}
-	err = engine.Run(ctx, engine.Options(o.Hardware), func(e *engine.Engine) error {
-		if err := train.CheckSize(e, p.problem, size); err != nil {
+	size := graph.Size{Populations: o.Populations, Particles: cmp.Or(o.Particles, defaults.Particles)}
+	err = engine.With(ctx, engine.Options(o.Hardware), func(e *engine.Engine) error {
+		if err := policy.CheckSize(e, p.problem, size); err != nil {
 			return err
 		}
 		v, err := control.Simulate(ctx, e.Engine, p.problem, feedback, size, o.Seed)
@@ -104,14 +104,14 @@ func (p *Problem) Simulate(ctx context.Context, feedback []string, o EvalOptions
 	return result, err
 }
 
-func publicEvaluation(v *method.Evaluation, device, engine string) *Evaluation {
-	split := func(e *method.Estimate) (mean, stderr *float64) {
+func publicEvaluation(v *result.Evaluation, device, engine string) *Evaluation {
+	split := func(e *result.Estimate) (mean, stderr *float64) {
 		if e == nil {
 			return nil, nil
 		}
 		return new(e.Mean), new(e.Stderr)
 	}
-	figures := func(list []method.Figure) []Figure {
+	figures := func(list []result.Figure) []Figure {
 		public := []Figure{}
 		for _, f := range list {
 			public = append(public, Figure{f.Name, f.Mean, f.Stderr})

@@ -3,15 +3,15 @@ package torchmfc
 import (
 	"time"
 
-	"github.com/torchmfc/torchmfc/torchmfc/internal/train"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/policy"
 )
 
 // Run is a trained policy with its problem, as read from a run folder.
-type Run struct{ run *train.Run }
+type Run struct{ run *policy.Stored }
 
 // OpenRun reads a run folder. If training there has not finished, the policy is the best so far.
 func OpenRun(dir string) (*Run, error) {
-	r, err := train.Open(dir)
+	r, err := policy.Open(dir)
 	if err != nil {
 		return nil, err
 	}
@@ -57,6 +57,6 @@ func (r *Run) Result() *Result {
 	}
 	return &Result{
 		*publicEvaluation(stored.Evaluation, stored.Device, stored.Engine),
-		stored.Iterations, stored.BestIteration, stored.Stopped, seconds(stored.Seconds),
+		stored.Iterations, stored.BestIteration, string(stored.Stopped), seconds(stored.Seconds),
 	}
 }

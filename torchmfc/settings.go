@@ -16,8 +16,7 @@ import (
 	"github.com/torchmfc/torchmfc/torchmfc/internal/control"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/engine"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/fault"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/method"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/train"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/settings"
 )
 
 // Settings decide what a run computes. A zero field takes its value from the problem's [train]
@@ -96,7 +95,7 @@ func (p *Problem) complete(ctx context.Context, given request) (r request, err e
 		return r, err
 	}
 	fromFile, _ := p.problem.TrainDefaults("")["preset"].(string)
-	preset := cmp.Or(given.Preset, fromFile, method.Tuned)
+	preset := cmp.Or(given.Preset, fromFile, settings.Tuned)
 	defaults := p.problem.TrainDefaults(preset)
 	for _, key := range slices.Sorted(maps.Keys(defaults)) {
 		if err := convert(map[string]any{key: defaults[key]}, &r); err != nil {
@@ -141,13 +140,13 @@ func (r request) check() error {
 	if r.ValidateEvery < 0 || r.CheckpointEvery < 0 || r.MaxTime < 0 {
 		return fault.Input.Errorf("--validate-every, --checkpoint-every and --max-time cannot be negative")
 	}
-	return cmp.Or(r.engine().Check(), train.CheckSettings(r.method()))
+	return cmp.Or(r.engine().Check(), r.method().Check())
 }
 
 func (r request) engine() engine.Options { return engine.Options(r.Hardware) }
 
-func (s Settings) method() method.Settings {
-	return method.Settings{
+func (s Settings) method() settings.Settings {
+	return settings.Settings{
 		Preset: s.Preset, Particles: s.Particles, Populations: s.Populations, Iterations: s.Iterations,
 		LearningRate: s.LearningRate, Seed: *cmp.Or(s.Seed, new(int64)), Width: s.Width, Depth: s.Depth, Activation: s.Activation,
 		Embedding: s.Embedding, Moments: s.Moments, Truncate: s.Truncate, Bins: s.Bins, CNNBins: s.CNNBins,
@@ -155,7 +154,7 @@ func (s Settings) method() method.Settings {
 	}
 }
 
-func publicSettings(s method.Settings) (public Settings) {
+func publicSettings(s settings.Settings) (public Settings) {
 	_ = convert(s, &public) // these settings were stored as JSON, under the same names
 	return public
 }

@@ -10,6 +10,9 @@ import (
 
 	"github.com/torchmfc/torchmfc/torchmfc/internal/engine"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/job"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/method"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/policy"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/report"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/run"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/train"
@@ -64,16 +67,16 @@ func Train(ctx context.Context, p *Problem, o TrainOptions) (*Run, error) {
 	if err != nil {
 		return nil, err
 	}
-	job := train.Job{
+	j := job.Job{
 		Problem: p.problem, Settings: r.method(), Dir: o.Dir, Hardware: r.engine(),
 		ValidateEvery: r.ValidateEvery, CheckpointEvery: r.CheckpointEvery, MaxTime: time.Duration(r.MaxTime), TensorBoard: r.TensorBoard,
 	}
-	job.Progress = func(m train.Progress) {
+	j.Progress = func(m train.Progress) {
 		if o.Progress != nil {
 			o.Progress(Progress{m.Iteration, m.Planned, m.Stage, m.Loss, m.Rate, m.Validation, m.Validated, seconds(m.Seconds)})
 		}
 	}
-	trained, err := train.Train(ctx, job)
+	trained, err := job.Train(ctx, j)
 	if err != nil {
 		return nil, err
 	}
@@ -87,7 +90,7 @@ func Train(ctx context.Context, p *Problem, o TrainOptions) (*Run, error) {
 
 // writeReport writes a run's page unless it has one. Only the end of ctx is an error, since the
 // run is whole without its page.
-func writeReport(ctx context.Context, r *train.Run, hardware Hardware) error {
+func writeReport(ctx context.Context, r *policy.Stored, hardware Hardware) error {
 	path, log := r.Path(run.ReportFile), zerolog.Ctx(ctx)
 	if _, err := os.Stat(path); err == nil {
 		return nil
@@ -124,15 +127,15 @@ func (p *Problem) Check(ctx context.Context, settings Settings, hardware Hardwar
 	if err != nil {
 		return nil, err
 	}
-	err = engine.Run(ctx, r.engine(), func(e *engine.Engine) error {
-		plan, err := train.Prepare(ctx, e, p.problem, r.method())
+	err = engine.With(ctx, r.engine(), func(e *engine.Engine) error {
+		plan, err := job.Prepare(ctx, e, p.problem, r.method())
 		if err != nil {
 			return err
 		}
 		result = &Plan{Settings: publicSettings(plan.Settings), Memory: int64(plan.Memory), Device: e.Device(), Engine: e.Name()}
 		policy := plan.Method.Policy()
 		result.Inputs, result.Outputs = inputNames(p.problem, policy), names(policy.Outputs)
-		result.Weights = graph.TotalSize(train.Weights(plan.Method))
+		result.Weights = graph.TotalSize(method.Weights(plan.Method))
 		return nil
 	})
 	return result, err

@@ -13,6 +13,7 @@ import (
 	"github.com/torchmfc/torchmfc/torchmfc/internal/bench"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/engine"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/fault"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/run"
 )
 
@@ -88,7 +89,7 @@ func (job *benchJob) run(ctx context.Context, a *app, names []string) (err error
 		}
 	}
 	for i, c := range cases {
-		if err := engine.Run(ctx, *job.hardware, func(e *engine.Engine) (err error) {
+		if err := engine.With(ctx, *job.hardware, func(e *engine.Engine) (err error) {
 			rows[i], err = job.measure(ctx, e, c)
 			return err
 		}); err != nil {
@@ -129,13 +130,13 @@ func (job *benchJob) measure(ctx context.Context, e *engine.Engine, c *bench.Cas
 	}, err
 }
 
-func saveSample(path string, arrays run.Arrays) error {
+func saveSample(path string, arrays graph.Arrays) error {
 	file, err := renameio.NewPendingFile(path, renameio.WithPermissions(0o666))
 	if err != nil {
 		return err
 	}
 	defer file.Cleanup() //nolint:errcheck // at worst a temporary file is left
-	if err := arrays.Encode(file, ""); err != nil {
+	if err := run.Encode(file, arrays, ""); err != nil {
 		return err
 	}
 	return file.CloseAtomicallyReplace()

@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/torchmfc/torchmfc/torchmfc/internal/engine"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/plain"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/report"
 )
 
@@ -46,7 +46,7 @@ differences and the validation curves.`,
 		if err != nil {
 			return err
 		}
-		groups, err := report.Compare(cmd.Context(), runs, engine.Options(o.Hardware), plain.Size{Populations: o.Populations, Particles: o.Particles}, o.Seed)
+		groups, err := report.Compare(cmd.Context(), runs, engine.Options(o.Hardware), graph.Size{Populations: o.Populations, Particles: o.Particles}, o.Seed)
 		if err != nil {
 			return err
 		}

@@ -8,9 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/torchmfc/torchmfc/torchmfc/internal/job"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/torch"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/torch/libtorch"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/train"
 )
 
 func init() { register(doctorCommand) }
@@ -49,7 +49,7 @@ type diagnosis struct {
 
 // diagnose tries the loaded libtorch on every device, and prints what it finds.
 func (a *app) diagnose() error {
-	d := diagnosis{Version: train.Version(), Device: string(torch.CPU), Engine: "plain", GPUs: []string{}, Missing: []string{}}
+	d := diagnosis{Version: job.Version(), Device: string(torch.CPU), Engine: "plain", GPUs: []string{}, Missing: []string{}}
 	if err := torch.Run(d.examine); err != nil {
 		return err
 	}

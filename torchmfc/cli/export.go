@@ -11,8 +11,8 @@ import (
 	"github.com/torchmfc/torchmfc/torchmfc/internal/engine"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/export"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/fault"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/plain"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/train"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/policy"
 )
 
 func init() { register(exportCommand) }
@@ -49,11 +49,11 @@ func exportCommand(a *app) *cobra.Command {
 		if !flags.Changed("format") {
 			*format = strings.TrimPrefix(filepath.Ext(*out), ".")
 		}
-		write := map[string]func(*train.Run, io.Writer) error{
+		write := map[string]func(*policy.Stored, io.Writer) error{
 			"onnx":        export.ONNX,
 			"safetensors": export.Safetensors,
-			"npz": func(r *train.Run, w io.Writer) error {
-				return export.Trajectories(cmd.Context(), r, engine.Options(o.Hardware), plain.Size{Populations: o.Populations, Particles: o.Particles}, o.Seed, w)
+			"npz": func(r *policy.Stored, w io.Writer) error {
+				return export.Trajectories(cmd.Context(), r, engine.Options(o.Hardware), graph.Size{Populations: o.Populations, Particles: o.Particles}, o.Seed, w)
 			},
 		}[*format]
 		if write == nil {

@@ -17,23 +17,23 @@ import (
 	"time"
 
 	"github.com/torchmfc/torchmfc/torchmfc/internal/run"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/testbed"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/testing/testbed"
 )
 
-// job is a train command, run as a process of its own.
-type job struct {
+// process is a train command, run as a process of its own.
+type process struct {
 	*testing.T
 	dir  string
 	args []string
 }
 
-func newJob(t *testing.T, args ...string) job {
+func newJob(t *testing.T, args ...string) process {
 	dir := t.TempDir()
 	return job{t, dir, slices.Concat([]string{"torchmfc", "train", "--out", dir, "--no-report", "--device=cpu", "--threads=1"}, args)}
 }
 
 // run returns the command's exit code and log. Any words of prefix stand before the command.
-func (j job) run(prefix ...string) (int, string) {
+func (j process) run(prefix ...string) (int, string) {
 	j.Helper()
 	args := slices.Concat(prefix, j.args)
 	cmd := exec.CommandContext(j.Context(), args[0], args[1:]...)
@@ -116,7 +116,7 @@ func TestSignalsSave(t *testing.T) {
 	}
 }
 
-// survivesKills kills a job that spends most of its time on checkpoints.
+// survivesKills kills a process that spends most of its time on checkpoints.
 func survivesKills(t *testing.T, kills int, args ...string) {
 	unbroken, j := newJob(t, args...), newJob(t, append(args, "--checkpoint-every=1")...)
 	unbroken.want(0, "cost")

@@ -8,9 +8,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/torchmfc/torchmfc/torchmfc/internal/fault"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/policy"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/report"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/run"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/train"
 )
 
 func init() { register(reportCommand) }
@@ -54,9 +54,9 @@ in report-figures beside it. A run that is still training shows its best policy 
 }
 
 // openRuns reads run folders, and makes the same changes to each one's problem.
-func (a *app) openRuns(dirs, sets []string) (runs []*train.Run, err error) {
+func (a *app) openRuns(dirs, sets []string) (runs []*policy.Stored, err error) {
 	for _, dir := range dirs {
-		r, err := train.Open(dir)
+		r, err := policy.Open(dir)
 		if err != nil {
 			return nil, err
 		}

@@ -14,7 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/torchmfc/torchmfc/torchmfc/internal/fault"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/train"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/job"
 )
 
 // app is what the subcommands share. Results go to out and logs to standard error.
@@ -72,7 +72,7 @@ func (a *app) root() *cobra.Command {
 	root := &cobra.Command{
 		Use:           "torchmfc",
 		Short:         "Train policies for mean field control and mean field optimal stopping",
-		Version:       train.Version(),
+		Version:       job.Version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {

@@ -11,8 +11,8 @@ import (
 
 	"github.com/torchmfc/torchmfc/torchmfc"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/fault"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/result"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/run"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/train"
 )
 
 func init() { register(trainCommand) }
@@ -69,7 +69,7 @@ problem's [train] section, and failing that from the preset.`,
 }
 
 func (a *app) printResult(r *torchmfc.Run, took time.Duration) error {
-	result := r.Result()
+	v := r.Result()
 	if a.json {
 		return a.printJSON(struct {
 			*torchmfc.Result
@@ -78,16 +78,16 @@ func (a *app) printResult(r *torchmfc.Run, took time.Duration) error {
 			Problem      string            `json:"problem"`
 			Run          string            `json:"run"`
 			Settings     torchmfc.Settings `json:"settings"`
-		}{result, took.Seconds(), result.Elapsed.Seconds(), r.Problem().Name(), r.Dir(), r.Settings()})
+		}{v, took.Seconds(), v.Elapsed.Seconds(), r.Problem().Name(), r.Dir(), r.Settings()})
 	}
 	return a.printTable(func(w io.Writer) {
 		fmt.Fprintf(w, "run\t%s\n", r.Dir())
 		if page := run.Folder(r.Dir()).Path(run.ReportFile); exists(page) {
 			fmt.Fprintf(w, "report\t%s\n", page)
 		}
-		fmt.Fprintf(w, "training\t%d iterations in %s: %s\n", result.Iterations,
-			result.Elapsed.Round(10*time.Millisecond), train.Reason(result.Stopped).Explanation())
-		writeEvaluation(w, r.Problem(), &result.Evaluation)
+		fmt.Fprintf(w, "training\t%d iterations in %s: %s\n", v.Iterations,
+			v.Elapsed.Round(10*time.Millisecond), result.Reason(v.Stopped).Explanation())
+		writeEvaluation(w, r.Problem(), &v.Evaluation)
 	})
 }
 

@@ -21,7 +21,7 @@ func TestSampleIsTheFirstTimedIteration(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if err := engine.Run(t.Context(), engine.Options{Device: "cpu", Threads: 1}, func(e *engine.Engine) error {
+		if err := engine.With(t.Context(), engine.Options{Device: "cpu", Threads: 1}, func(e *engine.Engine) error {
 			stage, err := c.Stage(t.Context(), e)
 			if err != nil {
 				return err

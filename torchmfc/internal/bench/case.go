@@ -10,17 +10,18 @@ import (
 
 	"github.com/torchmfc/torchmfc/torchmfc/internal/engine"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/fault"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/job"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/method"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/problem"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/settings"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/stopping"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/train"
 )
 
 // Case is a problem with a network and a batch.
 type Case struct {
 	Name     string
 	problem  *problem.Problem
-	settings method.Settings
+	settings settings.Settings
 }
 
 // Changes make a case differ from the papers'. The zero value changes nothing.
@@ -34,7 +35,7 @@ type Changes struct {
 const defaultBatch = 128
 
 // stoppingPresets gives the preset that has each stopping network.
-var stoppingPresets = map[string]string{"mlp": method.Tuned, "residual": method.Paper}
+var stoppingPresets = map[string]string{"mlp": settings.Tuned, "residual": settings.Paper}
 
 // Parse reads PROBLEM/EMBEDDING[/PARTICLES] or, for a stopping problem, PROBLEM/NETWORK[/POPULATIONS].
 // PROBLEM is a bundled name, or a path that ends in .toml.
@@ -60,7 +61,7 @@ func Parse(name string, changes Changes) (*Case, error) {
 	if c.problem.Control != nil {
 		return c, c.control(variant, size, changes)
 	}
-	c.settings = method.Settings{Preset: stoppingPresets[variant], Populations: cmp.Or(size, defaultBatch)}
+	c.settings = settings.Settings{Preset: stoppingPresets[variant], Populations: cmp.Or(size, defaultBatch)}
 	switch {
 	case c.settings.Preset == "":
 		return nil, fault.Input.Errorf("the case %q: a stopping problem's network is mlp or residual", name)
@@ -72,7 +73,7 @@ func Parse(name string, changes Changes) (*Case, error) {
 
 // control starts from the problem's [train] section, which has the papers' sizes and histograms.
 func (c *Case) control(embedding string, particles int, changes Changes) error {
-	s, preset := &c.settings, cmp.Or(changes.Preset, method.Paper)
+	s, preset := &c.settings, cmp.Or(changes.Preset, settings.Paper)
 	defaults, err := json.Marshal(c.problem.TrainDefaults(preset))
 	if err == nil {
 		err = json.Unmarshal(defaults, s)
@@ -88,7 +89,7 @@ func (c *Case) control(embedding string, particles int, changes Changes) error {
 // Where a schedule has several stages it is the last, which has all the particles.
 func (c *Case) Stage(ctx context.Context, e *engine.Engine) (method.Stage, error) {
 	if c.problem.Control != nil {
-		plan, err := train.Prepare(ctx, e, c.problem, c.settings)
+		plan, err := job.Prepare(ctx, e, c.problem, c.settings)
 		if err != nil {
 			return method.Stage{}, err
 		}

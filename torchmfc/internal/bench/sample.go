@@ -7,15 +7,14 @@ import (
 	"github.com/torchmfc/torchmfc/torchmfc/internal/key"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/method"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/plain"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/run"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/torch"
 )
 
 // Sample returns the first iteration that [Time] runs, as the arrays weight/NAME, noise/NAME, loss
 // and gradient/NAME. A noise is [steps, populations, particles, 1], with 1 where it does not vary.
-func Sample(e *plain.Engine, stage method.Stage) run.Arrays {
-	s, p, arrays := e.Session, stage.Train.Program, run.Arrays{}
-	put := func(name string, t torch.Tensor) { arrays[name] = run.Array{Shape: t.Shape(), Values: t.Float32s()} }
+func Sample(e *plain.Engine, stage method.Stage) graph.Arrays {
+	s, p, arrays := e.Session, stage.Train.Program, graph.Arrays{}
+	put := func(name string, t torch.Tensor) { arrays[name] = graph.Array{Shape: t.Shape(), Values: t.Float32s()} }
 	w := firstWeights(e, stage)
 	defer w.Free()
 	sim := e.Bind(p, stage.Train.Size)

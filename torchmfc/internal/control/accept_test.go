@@ -16,14 +16,14 @@ import (
 	"github.com/torchmfc/torchmfc/torchmfc"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/control"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/engine"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/method"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/plain"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/testbed"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/train"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/policy"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/result"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/testing/testbed"
 )
 
 // trained trains as a user would. spec is a problem followed by its changes.
-func trained(t *testing.T, spec, embedding string) *train.Run {
+func trained(t *testing.T, spec, embedding string) *policy.Stored {
 	t.Helper()
 	words, start := strings.Fields(spec), time.Now()
 	p, err := torchmfc.LoadProblem(words[0], words[1:]...)
@@ -36,7 +36,7 @@ func trained(t *testing.T, spec, embedding string) *train.Run {
 	}
 	result := run.Result()
 	t.Logf("%s %s: %d iterations, %.1f s, cost %.6g ± %.2g", spec, embedding, result.Iterations, time.Since(start).Seconds(), result.Cost, result.Stderr)
-	r, err := train.Open(run.Dir())
+	r, err := policy.Open(run.Dir())
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -44,10 +44,10 @@ func trained(t *testing.T, spec, embedding string) *train.Run {
 }
 
 // evaluated measures the run's policy or, if one is given, a typed feedback. Equal sizes meet the same noise.
-func evaluated(t *testing.T, r *train.Run, populations int, feedback ...string) (v *method.Evaluation) {
+func evaluated(t *testing.T, r *policy.Stored, populations int, feedback ...string) (v *result.Evaluation) {
 	t.Helper()
-	size := plain.Size{Populations: populations, Particles: r.Manifest.Settings.Particles}
-	if err := engine.Run(t.Context(), engine.Options{}, func(e *engine.Engine) (err error) {
+	size := graph.Size{Populations: populations, Particles: r.Manifest.Settings.Particles}
+	if err := engine.With(t.Context(), engine.Options{}, func(e *engine.Engine) (err error) {
 		if feedback == nil {
 			v, err = r.Evaluate(t.Context(), e, size, 1)
 		} else {
@@ -60,8 +60,8 @@ func evaluated(t *testing.T, r *train.Run, populations int, feedback ...string) 
 	return v
 }
 
-func excess(a, b *method.Evaluation) method.Estimate {
-	return method.Estimated(floats.SubTo(make([]float64, len(a.Samples)), a.Samples, b.Samples))
+func excess(a, b *result.Evaluation) result.Estimate {
+	return result.Estimated(floats.SubTo(make([]float64, len(a.Samples)), a.Samples, b.Samples))
 }
 
 func within(t *testing.T, what string, got, low, high float64) {

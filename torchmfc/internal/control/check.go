@@ -10,8 +10,8 @@ import (
 	"github.com/torchmfc/torchmfc/torchmfc/internal/fault"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/key"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/method"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/plain"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/settings"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/torch"
 )
 
@@ -81,12 +81,12 @@ func (m *model) reach(smoothly bool, roots ...*graph.Node) map[*graph.Node]bool 
 
 // checkRollout runs a few small populations under the untrained policy, and names the formula
 // if a value or the gradient is not finite.
-func checkRollout(session *torch.Session, p *graph.Program, s method.Settings) error {
+func checkRollout(session *torch.Session, p *graph.Program, s settings.Settings) error {
 	e := &plain.Engine{Session: session, Options: torch.Options{Device: torch.CPU, DType: torch.Float32}}
 	defer e.Close()
-	size := plain.Size{Populations: 4, Particles: min(s.Particles, pilotParticles)}
+	size := graph.Size{Populations: 4, Particles: min(s.Particles, pilotParticles)}
 	if s.Embedding == Empirical {
-		size = plain.Size{Populations: 1, Particles: s.Particles}
+		size = graph.Size{Populations: 1, Particles: s.Particles}
 	}
 	w := e.NewWeights(graph.Weights(p.Roots()...), key.Key{Seed: s.Seed, Purpose: key.Weights})
 	defer w.Free()

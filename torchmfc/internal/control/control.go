@@ -8,6 +8,7 @@ import (
 	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/method"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/problem"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/settings"
 )
 
 // model is a problem on a graph of its own, on which feedbacks can be built.
@@ -40,7 +41,7 @@ func (m *model) vars() (vars []*graph.Node) {
 // learner is a model under a policy network.
 type learner struct {
 	*model
-	settings method.Settings
+	settings settings.Settings
 	feedback feedback
 	program  *graph.Program
 	// exact is the solution for the settings' number of particles, or nil.
@@ -51,7 +52,7 @@ type learner struct {
 
 // New returns the method for a problem and settings that [Resolve] gave. The problem's
 // parameters may differ from those that the settings were resolved for.
-func New(p *problem.Problem, s method.Settings) (method.Method, error) {
+func New(p *problem.Problem, s settings.Settings) (method.Method, error) {
 	l := &learner{model: newModel(p), settings: s}
 	if err := l.checkScales(); err != nil {
 		return nil, err

@@ -20,13 +20,15 @@ import (
 	"github.com/torchmfc/torchmfc/torchmfc/internal/method"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/plain"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/problem"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/testbed"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/result"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/settings"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/testing/testbed"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/torch"
 )
 
 var userModels = []string{"execution", "mean-variance", "flocking", "kuramoto", "ev-fleet", "evacuation", "bank-crashes", "sir"}
 
-func newMethod(t *testing.T, e *plain.Engine, p *problem.Problem, s method.Settings) method.Method {
+func newMethod(t *testing.T, e *plain.Engine, p *problem.Problem, s settings.Settings) method.Method {
 	t.Helper()
 	s, err := control.Resolve(t.Context(), e, p, s)
 	if err != nil {
@@ -53,13 +55,13 @@ func randomWeights(e *plain.Engine, m method.Method, seed uint64, spread float64
 }
 
 // checkGradient compares each weight's gradient, along a random direction, with a central difference.
-func checkGradient(t *testing.T, p *problem.Problem, s method.Settings) {
+func checkGradient(t *testing.T, p *problem.Problem, s settings.Settings) {
 	const step = 1e-6
 	s.Particles, s.Width, s.Depth = 5, 6, 2
 	testbed.Engine(t, torch.Float64, func(e *plain.Engine) {
 		m := newMethod(t, e, p, s)
 		w, directions := randomWeights(e, m, 1, 0.3), randomWeights(e, m, 2, 1)
-		sim := e.Bind(m.Program(), plain.Size{Populations: 2, Particles: s.Particles})
+		sim := e.Bind(m.Program(), graph.Size{Populations: 2, Particles: s.Particles})
 		sim.Draw(key.Key{})
 		list := graph.Weights(m.Program().Roots()...)
 		var leaves []torch.Tensor
@@ -86,16 +88,16 @@ func checkGradient(t *testing.T, p *problem.Problem, s method.Settings) {
 
 func TestGradientsMatchFiniteDifferences(t *testing.T) {
 	for _, name := range []string{"systemic-risk", "price-impact", "crowd-motion"} {
-		for _, preset := range []string{method.Tuned, method.Paper} {
+		for _, preset := range []string{settings.Tuned, settings.Paper} {
 			for _, embedding := range control.Embeddings {
 				t.Run(name+"/"+preset+"/"+embedding, func(t *testing.T) {
-					checkGradient(t, testbed.Load(t, name, "time.steps=3"), method.Settings{Preset: preset, Embedding: embedding})
+					checkGradient(t, testbed.Load(t, name, "time.steps=3"), settings.Settings{Preset: preset, Embedding: embedding})
 				})
 			}
 		}
 	}
 	for _, name := range userModels {
-		t.Run(name, func(t *testing.T) { checkGradient(t, testbed.Load(t, name, "time.steps=12"), method.Settings{}) })
+		t.Run(name, func(t *testing.T) { checkGradient(t, testbed.Load(t, name, "time.steps=12"), settings.Settings{}) })
 	}
 }
 
@@ -114,19 +116,19 @@ func TestWhatEachEmbeddingSees(t *testing.T) {
 	}
 	box := []float64{0, 2}
 	for _, c := range []struct {
-		settings method.Settings
+		settings settings.Settings
 		unseen   []string
 	}{
-		{method.Settings{Embedding: control.None}, slices.Collect(maps.Keys(others))},
-		{method.Settings{Embedding: control.Moments, Moments: 1}, []string{"order", "spread"}},
-		{method.Settings{Embedding: control.Moments, Moments: 2}, []string{"order"}},
-		{method.Settings{Embedding: control.Empirical}, nil},
-		{method.Settings{Embedding: control.Symmetric}, []string{"order"}},
-		{method.Settings{Embedding: control.Histogram, Bins: 4, Box: box}, []string{"order", "outlier", "far outlier"}},
-		{method.Settings{Embedding: control.Histogram, Bins: 4, Box: box, Overflow: true}, []string{"order"}},
-		{method.Settings{Embedding: control.HistogramCNN, Box: box}, []string{"order"}},
+		{settings.Settings{Embedding: control.None}, slices.Collect(maps.Keys(others))},
+		{settings.Settings{Embedding: control.Moments, Moments: 1}, []string{"order", "spread"}},
+		{settings.Settings{Embedding: control.Moments, Moments: 2}, []string{"order"}},
+		{settings.Settings{Embedding: control.Empirical}, nil},
+		{settings.Settings{Embedding: control.Symmetric}, []string{"order"}},
+		{settings.Settings{Embedding: control.Histogram, Bins: 4, Box: box}, []string{"order", "outlier", "far outlier"}},
+		{settings.Settings{Embedding: control.Histogram, Bins: 4, Box: box, Overflow: true}, []string{"order"}},
+		{settings.Settings{Embedding: control.HistogramCNN, Box: box}, []string{"order"}},
 	} {
-		for _, preset := range []string{method.Tuned, method.Paper} {
+		for _, preset := range []string{settings.Tuned, settings.Paper} {
 			s := c.settings
 			s.Preset, s.Particles, s.Width, s.Depth = preset, 4, 8, 1
 			testbed.Engine(t, torch.Float64, func(e *plain.Engine) {
@@ -144,9 +146,9 @@ func TestWhatEachEmbeddingSees(t *testing.T) {
 }
 
 func TestTruncatedMomentsIgnoreHowFarAnOutlierIs(t *testing.T) {
-	for _, preset := range []string{method.Tuned, method.Paper} {
+	for _, preset := range []string{settings.Tuned, settings.Paper} {
 		testbed.Engine(t, torch.Float64, func(e *plain.Engine) {
-			m := newMethod(t, e, testbed.Load(t, "systemic-risk", "time.steps=2"), method.Settings{Preset: preset, Moments: 3, Truncate: 10})
+			m := newMethod(t, e, testbed.Load(t, "systemic-risk", "time.steps=2"), settings.Settings{Preset: preset, Moments: 3, Truncate: 10})
 			w := randomWeights(e, m, 1, 0.3)
 			near, far, within := act(e, m, w, 1, 2, 50)[0], act(e, m, w, 1, 2, -90)[0], act(e, m, w, 1, 2, 9)[0]
 			if near != far || near == within {
@@ -179,11 +181,11 @@ func TestBoundsHoldForAnyWeights(t *testing.T) {
 		{`min = 0.25, max_norm = 0.5`, func(_, a, b float64) float64 { return max(0.25-min(a, b), math.Hypot(a, b)-0.5) }},
 	} {
 		testbed.Engine(t, torch.Float32, func(e *plain.Engine) {
-			m := newMethod(t, e, testbed.Load(t, problemText(c.bounds, "sumsq(u - 3*x)")), method.Settings{})
+			m := newMethod(t, e, testbed.Load(t, problemText(c.bounds, "sumsq(u - 3*x)")), settings.Settings{})
 			closest := math.Inf(-1)
 			for seed, spread := range []float64{0, 0.1, 0.3, 1, 1, 10} {
 				policy := m.Policy()
-				sim := e.Bind(m.Program(), plain.Size{Populations: 4, Particles: 50}, policy.Inputs[0].Value, policy.Outputs[0].Value, policy.Outputs[1].Value)
+				sim := e.Bind(m.Program(), graph.Size{Populations: 4, Particles: 50}, policy.Inputs[0].Value, policy.Outputs[0].Value, policy.Outputs[1].Value)
 				sim.Draw(key.Key{})
 				recorded := sim.Run(randomWeights(e, m, uint64(seed), spread)).Recorded
 				u0, u1 := recorded[1].Float64s(), recorded[2].Float64s()
@@ -201,7 +203,7 @@ func TestBoundsHoldForAnyWeights(t *testing.T) {
 func TestScalesFollowTheUnits(t *testing.T) {
 	testbed.Engine(t, torch.Float32, func(e *plain.Engine) {
 		scales := func(unit float64) []float64 {
-			s, err := control.Resolve(t.Context(), e, testbed.Load(t, "testdata/noisy-control.toml", fmt.Sprint("unit=", unit)), method.Settings{})
+			s, err := control.Resolve(t.Context(), e, testbed.Load(t, "testdata/noisy-control.toml", fmt.Sprint("unit=", unit)), settings.Settings{})
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -220,19 +222,19 @@ func TestScalesFollowTheUnits(t *testing.T) {
 func TestResolveRefuses(t *testing.T) {
 	for _, c := range []struct {
 		running  string
-		settings method.Settings
+		settings settings.Settings
 		want     string
 	}{
-		{"u[0]^2 + x^4", method.Settings{}, "control u[1] gets no gradient: no cost depends on it"},
-		{"u[0]^2 + (u[1] > x)", method.Settings{}, "only through comparisons"},
-		{"sumsq(u) + log(x)", method.Settings{}, "test.toml:7"},
-		{"sumsq(u) + x^2/(t - 0.4)*sin(x)", method.Settings{}, "step 2"},
-		{"x^2 - sumsq(u)", method.Settings{}, "ill-posed"},
-		{"sumsq(u)", method.Settings{Embedding: "moment"}, "--embedding moment"},
-		{"sumsq(u)", method.Settings{Embedding: control.HistogramCNN, Bins: 4}, "the convolutions need 12"},
-		{"sumsq(u)", method.Settings{Embedding: control.Histogram, Box: []float64{2, 1}}, "box"},
-		{"sumsq(u)", method.Settings{Embedding: control.Empirical, Particles: 1e7}, "weights, and the limit is"},
-		{"sumsq(u)", method.Settings{Algorithm: "direct"}, "for stopping problems"},
+		{"u[0]^2 + x^4", settings.Settings{}, "control u[1] gets no gradient: no cost depends on it"},
+		{"u[0]^2 + (u[1] > x)", settings.Settings{}, "only through comparisons"},
+		{"sumsq(u) + log(x)", settings.Settings{}, "test.toml:7"},
+		{"sumsq(u) + x^2/(t - 0.4)*sin(x)", settings.Settings{}, "step 2"},
+		{"x^2 - sumsq(u)", settings.Settings{}, "ill-posed"},
+		{"sumsq(u)", settings.Settings{Embedding: "moment"}, "--embedding moment"},
+		{"sumsq(u)", settings.Settings{Embedding: control.HistogramCNN, Bins: 4}, "the convolutions need 12"},
+		{"sumsq(u)", settings.Settings{Embedding: control.Histogram, Box: []float64{2, 1}}, "box"},
+		{"sumsq(u)", settings.Settings{Embedding: control.Empirical, Particles: 1e7}, "weights, and the limit is"},
+		{"sumsq(u)", settings.Settings{Algorithm: "direct"}, "for stopping problems"},
 	} {
 		testbed.Engine(t, torch.Float32, func(e *plain.Engine) {
 			p, err := problem.Load(problem.FromFS("test.toml", []byte(problemText("scale = 1", c.running)), nil), nil)
@@ -250,7 +252,7 @@ func TestGivenIterationsAreRunExactlyAndEndAtFullSize(t *testing.T) {
 	p := testbed.Load(t, "systemic-risk", "time.steps=2")
 	testbed.Engine(t, torch.Float32, func(e *plain.Engine) {
 		for _, want := range []int{1, 2, 3, 10, 73, 1001} {
-			stages, total := newMethod(t, e, p, method.Settings{Iterations: want, Particles: 700}).Stages(), 0
+			stages, total := newMethod(t, e, p, settings.Settings{Iterations: want, Particles: 700}).Stages(), 0
 			for _, stage := range stages {
 				if total += stage.Iterations; stage.Plateau != nil || stage.Follow != 0 {
 					t.Errorf("%d iterations: stage %s has no fixed length", want, stage.Name)
@@ -277,12 +279,12 @@ func TestSimulateMatchesAnAutoregression(t *testing.T) {
 	}
 	testbed.Engine(t, torch.Float32, func(e *plain.Engine) {
 		p := testbed.Load(t, "systemic-risk", fmt.Sprint("time.steps=", steps))
-		got, err := control.Simulate(t.Context(), e, p, []string{"u=-1.5*(x - mean(x))"}, plain.Size{Populations: 4000, Particles: particles}, 0)
+		got, err := control.Simulate(t.Context(), e, p, []string{"u=-1.5*(x - mean(x))"}, graph.Size{Populations: 4000, Particles: particles}, 0)
 		if err != nil {
 			t.Fatal(err)
 		}
 		for name, c := range map[string]struct {
-			got  method.Estimate
+			got  result.Estimate
 			want float64
 		}{
 			"cost": {got.Cost, cost(1.5)}, "baseline": {*got.Baseline, cost(0)}, "gain": {*got.Gain, cost(0) - cost(1.5)}, "gap": {*got.Gap, cost(1.5) - *got.Optimal},

@@ -13,9 +13,9 @@ import (
 	"github.com/torchmfc/torchmfc/torchmfc/internal/fault"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/key"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/method"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/plain"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/problem"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/result"
 )
 
 // Default batches are sized by their work, counted in steps of one particle.
@@ -53,36 +53,36 @@ func (l *learner) networkCost() float64 {
 
 // sizeFor returns as many populations as the work allows, rounded to a power of two. It goes up
 // to usual populations unless that takes over 8 times the work.
-func (m *model) sizeFor(particles int, work float64, usual int) plain.Size {
+func (m *model) sizeFor(particles int, work float64, usual int) graph.Size {
 	fit := math.Exp2(math.Round(math.Log2(work / m.work(particles))))
 	populations := int(min(max(fit, min(float64(usual), 8*fit), 4), 1<<14))
 	if plain.Coupled(m.open) { // several batches are measured, and each needs enough scenarios
 		populations = max(populations/8, scenarios(particles))
 	}
-	return plain.Size{Populations: populations, Particles: particles}
+	return graph.Size{Populations: populations, Particles: particles}
 }
 
 // scenarios returns the fewest populations in a batch whose cost is taken over all of them.
 // A variance over M scenarios is too low by one part in M.
 func scenarios(particles int) int { return min(max(8192/particles, 64), 256) }
 
-func (l *learner) Evaluate(ctx context.Context, e *plain.Engine, w plain.Weights, size plain.Size, seed int64) (*method.Evaluation, error) {
+func (l *learner) Evaluate(ctx context.Context, e *plain.Engine, w plain.Weights, size graph.Size, seed int64) (*result.Evaluation, error) {
 	size.Particles = cmp.Or(size.Particles, l.settings.Particles)
 	if l.settings.Embedding == Empirical && size.Particles != l.settings.Particles {
 		return nil, fault.Input.Errorf("--particles %d: the empirical embedding has an input for each of the %d particles that it was "+
 			"trained with, and accepts no other number; train with another embedding to change it", size.Particles, l.settings.Particles)
 	}
 	size.Populations = cmp.Or(size.Populations, l.sizeFor(size.Particles, evaluationWork/l.networkCost(), evaluationPopulations).Populations)
-	result, err := l.evaluate(ctx, e, l.feedback, w, size, seed)
-	if err == nil && result.Gain != nil && result.Gain.Mean < 0 {
+	v, err := l.evaluate(ctx, e, l.feedback, w, size, seed)
+	if err == nil && v.Gain != nil && v.Gain.Mean < 0 {
 		zerolog.Ctx(ctx).Warn().Msg("the policy costs more than zero control; if training is complete, try a lower --learning-rate, more --populations, or bounds on the controls")
 	}
-	return result, err
+	return v, err
 }
 
 // Simulate measures a feedback that the user typed, as assignments such as "u=-x". It is cut off
 // at the bounds, and a control that it leaves out is zero.
-func Simulate(ctx context.Context, e *plain.Engine, p *problem.Problem, assignments []string, size plain.Size, seed int64) (*method.Evaluation, error) {
+func Simulate(ctx context.Context, e *plain.Engine, p *problem.Problem, assignments []string, size graph.Size, seed int64) (*result.Evaluation, error) {
 	m := newModel(p)
 	f, err := p.Feedback(m.g, assignments)
 	if err != nil {
@@ -93,7 +93,7 @@ func Simulate(ctx context.Context, e *plain.Engine, p *problem.Problem, assignme
 	return m.evaluate(ctx, e, m.bounded(f), nil, size, seed)
 }
 
-func (m *model) evaluate(ctx context.Context, e *plain.Engine, f feedback, w plain.Weights, size plain.Size, seed int64) (*method.Evaluation, error) {
+func (m *model) evaluate(ctx context.Context, e *plain.Engine, f feedback, w plain.Weights, size graph.Size, seed int64) (*result.Evaluation, error) {
 	solution, err := exact.Solve(m.source, size.Particles)
 	if err != nil {
 		return nil, err
@@ -107,24 +107,24 @@ func (m *model) evaluate(ctx context.Context, e *plain.Engine, f feedback, w pla
 	if err != nil {
 		return nil, err
 	}
-	result := &method.Evaluation{Particles: size.Particles, Populations: size.Populations, Samples: samples[:len(m.Costs)].Total()}
-	if result.Cost = method.Estimated(result.Samples); !graph.Finite(result.Cost.Mean) {
-		return nil, e.DiagnoseMeasure(m.under(f), w, size, k, slices.IndexFunc(result.Samples, func(x float64) bool { return !graph.Finite(x) }))
+	v := &result.Evaluation{Particles: size.Particles, Populations: size.Populations, Samples: samples[:len(m.Costs)].Total()}
+	if v.Cost = result.Estimated(v.Samples); !graph.Finite(v.Cost.Mean) {
+		return nil, e.DiagnoseMeasure(m.under(f), w, size, k, slices.IndexFunc(v.Samples, func(x float64) bool { return !graph.Finite(x) }))
 	}
 	for i, term := range m.Costs {
-		result.Terms = append(result.Terms, method.Figure{Name: term.Name, Estimate: method.Estimated(samples[i])})
+		v.Terms = append(v.Terms, result.Figure{Name: term.Name, Estimate: result.Estimated(samples[i])})
 	}
 	if solution != nil {
-		result.Optimal, result.Gap = &solution.Optimal, new(method.Estimated(samples[len(m.Costs)]))
+		v.Optimal, v.Gap = &solution.Optimal, new(result.Estimated(samples[len(m.Costs)]))
 	}
 
 	if samples, err = e.Measure(ctx, m.under(m.bounded(nil)), nil, size, k); err != nil {
 		return nil, err
 	}
 	idle := samples.Total()
-	if baseline := method.Estimated(idle); graph.Finite(baseline.Mean) && len(idle) == len(result.Samples) {
-		floats.Sub(idle, result.Samples)
-		result.Baseline, result.Gain = &baseline, new(method.Estimated(idle))
+	if baseline := result.Estimated(idle); graph.Finite(baseline.Mean) && len(idle) == len(v.Samples) {
+		floats.Sub(idle, v.Samples)
+		v.Baseline, v.Gain = &baseline, new(result.Estimated(idle))
 	}
-	return result, nil
+	return v, nil
 }

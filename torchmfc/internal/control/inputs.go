@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/method"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/problem"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/settings"
 )
 
 // features returns what the policy observes or embeds, each once.
@@ -22,7 +22,7 @@ func (m *model) features() (all []problem.Feature) {
 // encoder turns features into inputs of a network. Without scales it leaves their sizes as they are.
 type encoder struct {
 	g      *graph.Graph
-	scales map[string]method.Scale
+	scales map[string]settings.Scale
 }
 
 // encode returns a standardised value, the cosine and sine of an angle, or an indicator for each regime.

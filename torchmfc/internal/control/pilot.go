@@ -12,9 +12,9 @@ import (
 
 	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/key"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/method"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/plain"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/problem"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/settings"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/torch"
 )
 
@@ -44,7 +44,7 @@ type pilot struct {
 	*model
 	ctx     context.Context
 	e       *plain.Engine
-	size    plain.Size
+	size    graph.Size
 	key     key.Key
 	weights plain.Weights
 	// sum is the feedback so far, before the bounds.
@@ -52,7 +52,7 @@ type pilot struct {
 }
 
 // measureScales runs the pilot, in float64 on the CPU, so that its result is the same on every device.
-func (m *model) measureScales(ctx context.Context, session *torch.Session, s method.Settings) (scales *method.Scales, err error) {
+func (m *model) measureScales(ctx context.Context, session *torch.Session, s settings.Settings) (scales *settings.Scales, err error) {
 	particles := min(s.Particles, pilotParticles)
 	if plain.Coupled(m.open) {
 		particles = min(particles, coupledParticles)
@@ -60,7 +60,7 @@ func (m *model) measureScales(ctx context.Context, session *torch.Session, s met
 	p := &pilot{
 		model: m, ctx: ctx, weights: plain.Weights{}, sum: feedback{},
 		e:    &plain.Engine{Session: session, Options: torch.Options{Device: torch.CPU, DType: torch.Float64}},
-		size: plain.Size{Populations: pilotRows / particles, Particles: particles},
+		size: graph.Size{Populations: pilotRows / particles, Particles: particles},
 		key:  key.Key{Seed: s.Seed, Purpose: key.Pilot},
 	}
 	defer p.e.Close()
@@ -74,7 +74,7 @@ func (m *model) measureScales(ctx context.Context, session *torch.Session, s met
 			scales = p.measure(m.open.Steps)
 		}
 		scales.Cost = cmp.Or(first-last, math.Abs(first), 1)
-		p.finishControlScales(scales, s.Preset == method.Paper)
+		p.finishControlScales(scales, s.Preset == settings.Paper)
 	})
 	return scales, err
 }
@@ -142,7 +142,7 @@ func (p *pilot) begin() float64 {
 // stabilise adds a feedback that holds states near their start, if they grow by orders of magnitude
 // and it removes most of the cost. Their scales would otherwise be those of the explosion.
 // It is given the cost and the scales so far, and returns the new ones.
-func (p *pilot) stabilise(cost float64, whole *method.Scales) (float64, *method.Scales) {
+func (p *pilot) stabilise(cost float64, whole *settings.Scales) (float64, *settings.Scales) {
 	const growth, fall = 20, 30
 	early := p.measure(1 + p.open.Steps/10)
 	if cost <= 0 || !slices.ContainsFunc(p.Observe, func(f problem.Feature) bool {
@@ -160,7 +160,7 @@ func (p *pilot) stabilise(cost float64, whole *method.Scales) (float64, *method.
 }
 
 // descend adds one linear feedback to the sum, and returns the new cost.
-func (p *pilot) descend(reads reading, scales *method.Scales) (cost float64) {
+func (p *pilot) descend(reads reading, scales *settings.Scales) (cost float64) {
 	e, s, vars := encoder{p.g, scales.Features}, p.e.Session, p.vars()
 	constant := p.g.Table(graph.Time, 1, slices.Repeat([]float64{1}, p.open.Steps+1))
 	inputs := slices.Concat([]*graph.Node{constant}, e.encode(p.Observe...), e.deviations(p.Embed...))

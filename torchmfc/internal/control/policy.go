@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/method"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/problem"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/settings"
 )
 
 // network builds the policy: the observed inputs and the population summary, through the control
@@ -36,7 +36,7 @@ func (l *learner) network() feedback {
 	return l.softlyBounded(outputs, scales)
 }
 
-func (l *learner) paper() bool { return l.settings.Preset == method.Paper }
+func (l *learner) paper() bool { return l.settings.Preset == settings.Paper }
 
 func (l *learner) encoder() encoder {
 	if l.paper() {

@@ -10,9 +10,9 @@ import (
 	"github.com/torchmfc/torchmfc/torchmfc/internal/exact"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/fault"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/method"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/plain"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/problem"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/settings"
 )
 
 const (
@@ -24,7 +24,7 @@ const (
 
 // Resolve checks a problem and the settings for it, and returns the settings with every default
 // filled in and with the scales that pilot rollouts measure.
-func Resolve(ctx context.Context, e *plain.Engine, p *problem.Problem, s method.Settings) (method.Settings, error) {
+func Resolve(ctx context.Context, e *plain.Engine, p *problem.Problem, s settings.Settings) (settings.Settings, error) {
 	m := newModel(p)
 	s = m.withDefaults(s)
 	if err := m.checkSettings(s); err != nil {
@@ -59,13 +59,13 @@ func (m *model) defaultParticles() int {
 	return 1000
 }
 
-func (m *model) withDefaults(s method.Settings) method.Settings {
-	s.Preset = cmp.Or(s.Preset, method.Tuned)
+func (m *model) withDefaults(s settings.Settings) settings.Settings {
+	s.Preset = cmp.Or(s.Preset, settings.Tuned)
 	s.Particles = cmp.Or(s.Particles, m.defaultParticles())
 	width := 32 * min(8, (max(len(m.Observe), len(m.vars()))+7)/8) // four units or more for each value, so that none is squeezed out
-	d := method.Settings{Width: width, Depth: 3, Activation: string(graph.SiLUAct), LearningRate: 1e-2, Embedding: Symmetric, Moments: 2, Bins: 16}
-	if s.Preset == method.Paper {
-		d = method.Settings{
+	d := settings.Settings{Width: width, Depth: 3, Activation: string(graph.SiLUAct), LearningRate: 1e-2, Embedding: Symmetric, Moments: 2, Bins: 16}
+	if s.Preset == settings.Paper {
+		d = settings.Settings{
 			Width: 100, Depth: 4, Activation: string(graph.SigmoidAct), LearningRate: 1e-3, Embedding: Moments, Moments: 1, Bins: 16,
 			Populations: 1, Iterations: 10_000,
 		}
@@ -76,13 +76,13 @@ func (m *model) withDefaults(s method.Settings) method.Settings {
 	switch {
 	case len(m.Embed) == 0:
 		d.Embedding = None
-	case s.Preset == method.Paper:
+	case s.Preset == settings.Paper:
 	case s.Moments != 0 || s.Truncate != 0:
 		d.Embedding = Moments
 	case m.allAlike() && len(m.observedAndEmbedded()) == len(m.Embed):
 		d.Embedding = None
 	}
-	if s.Preset == method.Tuned && plain.Coupled(m.open) {
+	if s.Preset == settings.Tuned && plain.Coupled(m.open) {
 		d.LearningRate = 2e-3 // a steep feedback can hide its variance in scenarios too rare for a batch
 	}
 	s.Width, s.Depth, s.Activation = cmp.Or(s.Width, d.Width), cmp.Or(s.Depth, d.Depth), cmp.Or(s.Activation, d.Activation)
@@ -99,7 +99,7 @@ func (m *model) withDefaults(s method.Settings) method.Settings {
 	return s
 }
 
-func (m *model) checkSettings(s method.Settings) error {
+func (m *model) checkSettings(s settings.Settings) error {
 	bad := fault.Input.Errorf
 	smallestGrid := 1
 	for _, side := range kernels {
@@ -134,7 +134,7 @@ func (m *model) checkSettings(s method.Settings) error {
 }
 
 // box returns the low and high ends of a histogram on each axis.
-func (m *model) box(scales *method.Scales) (box []float64) {
+func (m *model) box(scales *settings.Scales) (box []float64) {
 	for _, f := range m.Embed {
 		scale := scales.Features[f.Name]
 		low, high := scale.Center-boxSpreads*scale.Spread, scale.Center+boxSpreads*scale.Spread

@@ -9,12 +9,12 @@ import (
 	"gonum.org/v1/gonum/stat"
 
 	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/method"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/settings"
 )
 
 // measure returns the scales of the features and controls under the pilot's feedback so far.
 // Those of the features are over the given number of first steps.
-func (p *pilot) measure(steps int) *method.Scales {
+func (p *pilot) measure(steps int) *settings.Scales {
 	features := p.features()
 	var record []*graph.Node
 	for _, f := range features {
@@ -27,7 +27,7 @@ func (p *pilot) measure(steps int) *method.Scales {
 	}
 	sim := p.bind(p.sum, record...)
 	defer sim.Free()
-	scales := &method.Scales{Features: map[string]method.Scale{}, Controls: map[string]method.Scale{}}
+	scales := &settings.Scales{Features: map[string]settings.Scale{}, Controls: map[string]settings.Scale{}}
 	p.e.Inference(func() {
 		recorded := sim.Run(p.weights).Recorded
 		for i, f := range features {
@@ -35,14 +35,14 @@ func (p *pilot) measure(steps int) *method.Scales {
 		}
 		for i, v := range p.vars() {
 			values := recorded[len(features)+i].Float64s()
-			scales.Controls[v.Name] = method.Scale{Spread: floats.Norm(values, 2) / math.Sqrt(float64(len(values)))}
+			scales.Controls[v.Name] = settings.Scale{Spread: floats.Norm(values, 2) / math.Sqrt(float64(len(values)))}
 		}
 	})
 	return scales
 }
 
 // featureScale summarises values that come population by population. given is the user's scale, or 0.
-func featureScale(values []float64, particles int, given float64) method.Scale {
+func featureScale(values []float64, particles int, given float64) settings.Scale {
 	center, spread := stat.PopMeanStdDev(values, nil)
 	if !graph.Finite(center) || !graph.Finite(spread) {
 		center, spread = 0, 0
@@ -58,17 +58,17 @@ func featureScale(values []float64, particles int, given float64) method.Scale {
 	if within = math.Sqrt(within); !(within > 1e-6*spread) {
 		within = spread
 	}
-	return method.Scale{Center: center, Spread: spread, Within: min(max(within, spread/30), spread)}
+	return settings.Scale{Center: center, Spread: spread, Within: min(max(within, spread/30), spread)}
 }
 
 // finishControlScales puts in the user's scales, and raises the scale of a control that the pilot
 // hardly used, perhaps because no linear feedback could. The paper's networks give an unbounded control unscaled.
-func (p *pilot) finishControlScales(scales *method.Scales, paper bool) {
+func (p *pilot) finishControlScales(scales *settings.Scales, paper bool) {
 	for _, a := range p.Controls {
 		for _, group := range searchGroups(a) {
 			set := func(spread func(v *graph.Node) float64) {
 				for _, v := range group {
-					scales.Controls[v.Name] = method.Scale{Spread: spread(v)}
+					scales.Controls[v.Name] = settings.Scale{Spread: spread(v)}
 				}
 			}
 			switch {

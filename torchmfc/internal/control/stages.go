@@ -121,7 +121,7 @@ func (l *learner) sample(particles, rows int) method.Sample {
 	}
 	rows = int(float64(rows) * float64(particles*l.open.Steps) / l.work(particles))
 	populations := cmp.Or(l.settings.Populations, max(fewest, rows/particles))
-	return method.Sample{Program: l.program, Size: plain.Size{Populations: populations, Particles: particles}}
+	return method.Sample{Program: l.program, Size: graph.Size{Populations: populations, Particles: particles}}
 }
 
 // validation scores the cost or, where the optimum is known, the optimum plus the gap, which has far less noise.

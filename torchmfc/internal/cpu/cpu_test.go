@@ -31,7 +31,7 @@ var reference = setup{dtype: torch.Float64}
 
 // outcome runs a program twice on one engine, and returns the second run's last states, terms,
 // two recorded series and gradients. The weights of a network named "frozen" get no gradient.
-func (c setup) outcome(t *testing.T, p *graph.Program, size plain.Size) (numbers [][]float64) {
+func (c setup) outcome(t *testing.T, p *graph.Program, size graph.Size) (numbers [][]float64) {
 	err := torch.Run(func(s *torch.Session) error {
 		s.SetThreads(max(1, c.threads))
 		single, e := &plain.Engine{Session: s}, &plain.Engine{Session: s}
@@ -39,7 +39,7 @@ func (c setup) outcome(t *testing.T, p *graph.Program, size plain.Size) (numbers
 			b := newBackend(s, c.kernels, c.kept)
 			defer b.release()
 			if e.Faster = b.faster; c.loop {
-				e.Loop = func(plan *graph.Plan, size plain.Size) (plain.Loop, error) {
+				e.Loop = func(plan *graph.Plan, size graph.Size) (plain.Loop, error) {
 					loop, err := b.loop(plan, size)
 					if loop == nil {
 						t.Error("the time loop was left to the plain engine")
@@ -109,7 +109,7 @@ func gradients(loss torch.Tensor, list []*graph.Weight, weights plain.Weights) (
 
 // check compares the setup's outcome with another, array by array in the L2 norm.
 // An error below floor passes too: it is what rounding leaves of a sum that cancels.
-func (c setup) check(t *testing.T, p *graph.Program, size plain.Size, want [][]float64, tolerance, floor float64) {
+func (c setup) check(t *testing.T, p *graph.Program, size graph.Size, want [][]float64, tolerance, floor float64) {
 	t.Helper()
 	for i, got := range c.outcome(t, p, size) {
 		if off, norm := floats.Distance(got, want[i], 2), floats.Norm(want[i], 2); !(off <= tolerance*norm+floor) {
@@ -120,7 +120,7 @@ func (c setup) check(t *testing.T, p *graph.Program, size plain.Size, want [][]f
 
 func TestAgreesWithThePlainEngine(t *testing.T) {
 	for name, build := range models {
-		for _, size := range []plain.Size{{Populations: 1, Particles: 1}, {Populations: 5, Particles: 2}, {Populations: 3, Particles: 21}, {Populations: 17, Particles: 37}, {Populations: 1, Particles: 302}} {
+		for _, size := range []graph.Size{{Populations: 1, Particles: 1}, {Populations: 5, Particles: 2}, {Populations: 3, Particles: 21}, {Populations: 17, Particles: 37}, {Populations: 1, Particles: 302}} {
 			t.Run(fmt.Sprint(name, size), func(t *testing.T) {
 				p := build(newModel(size.Particles))
 				want := reference.outcome(t, p, size)
@@ -139,7 +139,7 @@ func TestAgreesWithThePlainEngine(t *testing.T) {
 }
 
 func TestSameBitsOnAnyThreadsAndInConcurrentSessions(t *testing.T) {
-	for name, size := range map[string]plain.Size{
+	for name, size := range map[string]graph.Size{
 		"symmetric": {Populations: 9, Particles: 1001}, "moments": {Populations: 8, Particles: 700}, "even pairs": {Populations: 1, Particles: 600},
 		"uneven pairs": {Populations: 40, Particles: 101}, "sparse pairs": {Populations: 300, Particles: 50},
 	} {
@@ -167,7 +167,7 @@ func TestSameBitsOnAnyThreadsAndInConcurrentSessions(t *testing.T) {
 }
 
 func TestPairsFarFromTheOrigin(t *testing.T) {
-	size := plain.Size{Populations: 2, Particles: 99}
+	size := graph.Size{Populations: 2, Particles: 99}
 	shifted := func(by float64) *graph.Program {
 		m := newModel(size.Particles)
 		// Multiples of 1/64 are exact at 1000, so both clouds have the very same distances.

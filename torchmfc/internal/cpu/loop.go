@@ -15,7 +15,7 @@ import (
 type timeLoop struct {
 	*backend
 	plan     *graph.Plan
-	size     plain.Size
+	size     graph.Size
 	crew     []*worker
 	shards   []*shard
 	networks []*network
@@ -24,7 +24,7 @@ type timeLoop struct {
 }
 
 // loop is the hook for a whole time loop. It widens the plan if it can.
-func (b *backend) loop(plan *graph.Plan, size plain.Size) (plain.Loop, error) {
+func (b *backend) loop(plan *graph.Plan, size graph.Size) (plain.Loop, error) {
 	if plan.First >= plan.Steps {
 		return nil, nil
 	}
@@ -37,7 +37,7 @@ func (b *backend) loop(plan *graph.Plan, size plain.Size) (plain.Loop, error) {
 	return nil, nil
 }
 
-func (b *backend) newLoop(plan *graph.Plan, size plain.Size) *timeLoop {
+func (b *backend) newLoop(plan *graph.Plan, size graph.Size) *timeLoop {
 	if slices.ContainsFunc(plan.Body, func(n *graph.Node) bool { return !hasOperation(n) }) {
 		return nil
 	}
@@ -58,7 +58,7 @@ func (b *backend) newLoop(plan *graph.Plan, size plain.Size) *timeLoop {
 // shardCount returns a power of two that splits the populations about evenly. It does not depend on
 // the threads, so that results do not. Each shard pays for every operation and reads every weight at
 // every step, so it must have enough to do; and the more shards, the fewer machines gain by them.
-func shardCount(plan *graph.Plan, size plain.Size) int {
+func shardCount(plan *graph.Plan, size graph.Size) int {
 	const leastParticles, leastUses = 256, 16
 	weights, products := 0, 0 // the latter for one population
 	for _, n := range plan.Body {

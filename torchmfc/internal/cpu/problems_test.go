@@ -12,24 +12,25 @@ import (
 	"github.com/torchmfc/torchmfc/torchmfc/internal/method"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/plain"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/problem"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/settings"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/stopping"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/testbed"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/testing/testbed"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/torch"
 )
 
 // variants returns the settings that give a problem each of its networks.
-func variants(p *problem.Problem) (all []method.Settings) {
-	for _, preset := range []string{method.Tuned, method.Paper} {
+func variants(p *problem.Problem) (all []settings.Settings) {
+	for _, preset := range []string{settings.Tuned, settings.Paper} {
 		if p.Control != nil {
 			for _, embedding := range control.Embeddings {
-				all = append(all, method.Settings{Preset: preset, Embedding: embedding, Particles: 37})
+				all = append(all, settings.Settings{Preset: preset, Embedding: embedding, Particles: 37})
 			}
 			continue
 		}
 		for _, algorithm := range []string{stopping.Direct, stopping.Dynamic} {
 			for _, policy := range []string{stopping.Asynchronous, stopping.Synchronous} {
-				s := method.Settings{Preset: preset, Algorithm: algorithm, Policy: policy}
-				if preset == method.Paper {
+				s := settings.Settings{Preset: preset, Algorithm: algorithm, Policy: policy}
+				if preset == settings.Paper {
 					s.Width, s.Depth = 128, 1
 				}
 				all = append(all, s)
@@ -39,7 +40,7 @@ func variants(p *problem.Problem) (all []method.Settings) {
 	return all
 }
 
-func methodFor(t testing.TB, p *problem.Problem, s method.Settings) (m method.Method) {
+func methodFor(t testing.TB, p *problem.Problem, s settings.Settings) (m method.Method) {
 	resolve, build := control.Resolve, control.New
 	if p.Control == nil {
 		resolve, build = stopping.Resolve, stopping.New
@@ -67,14 +68,14 @@ func TestBundledProblemsAgreeWithThePlainOperators(t *testing.T) {
 			t.Run(fmt.Sprint(name, "/", s.Preset, "/", s.Embedding, s.Algorithm, s.Policy), func(t *testing.T) {
 				stages := methodFor(t, p, s).Stages()
 				sample := stages[0].Train
-				if sample.Size.Populations = 2; s.Preset == method.Tuned {
+				if sample.Size.Populations = 2; s.Preset == settings.Tuned {
 					sample.Size.Populations = 33
 				}
 				// Only the paper's stopping network has nodes that the time loop leaves to libtorch.
 				whole := len(graph.Find(graph.GroupNorm, sample.Program.Roots()...)) == 0
 				c := setup{kernels: simd.Best(), loop: whole, threads: 2, kept: 1 << 21}
 				c.check(t, sample.Program, sample.Size, reference.outcome(t, sample.Program, sample.Size), 1e-4, rounding)
-				if scored := stages[len(stages)-1].Validation.Program; whole && s.Preset == method.Tuned {
+				if scored := stages[len(stages)-1].Validation.Program; whole && s.Preset == settings.Tuned {
 					c.inferred = true
 					c.check(t, scored, sample.Size, setup{dtype: torch.Float64, inferred: true}.outcome(t, scored, sample.Size), 1e-4, rounding)
 				}
@@ -88,13 +89,13 @@ func TestBundledProblemsAgreeWithThePlainOperators(t *testing.T) {
 func BenchmarkLevels(b *testing.B) {
 	for _, c := range []struct {
 		problem, preset string
-		size            plain.Size
+		size            graph.Size
 	}{
-		{"systemic-risk", method.Tuned, plain.Size{Populations: 16, Particles: 32}},
-		{"systemic-risk", method.Paper, plain.Size{Populations: 1, Particles: 1000}},
-		{"drones", method.Tuned, plain.Size{Populations: 128, Particles: 100}},
+		{"systemic-risk", settings.Tuned, graph.Size{Populations: 16, Particles: 32}},
+		{"systemic-risk", settings.Paper, graph.Size{Populations: 1, Particles: 1000}},
+		{"drones", settings.Tuned, graph.Size{Populations: 128, Particles: 100}},
 	} {
-		p := methodFor(b, testbed.Load(b, c.problem), method.Settings{Preset: c.preset}).Program()
+		p := methodFor(b, testbed.Load(b, c.problem), settings.Settings{Preset: c.preset}).Program()
 		for i, level := range []string{"operators", "nodes", "loop"} {
 			b.Run(fmt.Sprint(c.problem, "/", c.preset, "/", level), func(b *testing.B) {
 				testbed.Engine(b, torch.Float32, func(e *plain.Engine) {

@@ -57,8 +57,8 @@ type Engine struct {
 	kernels   *kernels
 }
 
-// Run calls f with an engine, and frees all its tensors afterwards. f must stay on its goroutine.
-func Run(ctx context.Context, o Options, f func(*Engine) error) error {
+// With calls f with an engine, and frees all its tensors afterwards. f must stay on its goroutine.
+func With(ctx context.Context, o Options, f func(*Engine) error) error {
 	if err := o.Check(); err != nil {
 		return err
 	}

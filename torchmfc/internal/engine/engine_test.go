@@ -57,20 +57,20 @@ func TestCPUQuota(t *testing.T) {
 
 func TestBadOptions(t *testing.T) {
 	for _, o := range []Options{{Device: "gpu"}, {Device: "cuda:-1"}, {Engine: "fast"}, {Threads: -1}, {Device: "cpu", Engine: Fused}} {
-		if err := Run(t.Context(), o, nil); !errors.Is(err, fault.Input) {
+		if err := With(t.Context(), o, nil); !errors.Is(err, fault.Input) {
 			t.Errorf("%+v gave %v", o, err)
 		}
 	}
 }
 
 func TestAnAbsentDeviceIsAnError(t *testing.T) {
-	if err := Run(t.Context(), Options{Device: "cuda:99"}, nil); !errors.Is(err, fault.Device) {
+	if err := With(t.Context(), Options{Device: "cuda:99"}, nil); !errors.Is(err, fault.Device) {
 		t.Errorf("got %v", err)
 	}
 }
 
 func TestAFailedAllocationNamesTheSetting(t *testing.T) {
-	err := Run(t.Context(), Options{Device: "cpu"}, func(e *Engine) error {
+	err := With(t.Context(), Options{Device: "cpu"}, func(e *Engine) error {
 		e.Session.Empty(e.Options, 1<<30, 1<<28)
 		return nil
 	})

@@ -9,11 +9,11 @@ import (
 
 	"github.com/torchmfc/torchmfc/torchmfc/internal/fault"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/fused"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/fused/emulator"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/method"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/plain"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/testbed"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/testing/emulator"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/testing/testbed"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/torch"
 )
 
@@ -22,7 +22,7 @@ func steered(centre func(g *graph.Graph, x *graph.Node) *graph.Node) method.Samp
 	g := graph.New()
 	x := g.Variable("x", graph.Own)
 	u := g.Dense([]*graph.Net{graph.NewNet("control", graph.TanhAct, 1, 8, 1)}, g.Sub(x, centre(g, x)))
-	return method.Sample{Size: plain.Size{Populations: 2, Particles: 20}, Program: &graph.Program{
+	return method.Sample{Size: graph.Size{Populations: 2, Particles: 20}, Program: &graph.Program{
 		Steps:  3,
 		States: []graph.State{{Var: x, Init: g.Noise("start", graph.Particle, graph.Normal), Next: g.Add(x, u)}},
 		Costs:  []graph.Term{{Value: g.Square(x), Final: true}},

@@ -20,7 +20,7 @@ const hostOverhead, gpuOverhead = 160 << 20, 512 << 20
 const checkpointCopies = 8
 
 // Needs estimates the bytes that this process takes on its device to train a program.
-func (e *Engine) Needs(p *graph.Program, size plain.Size) float64 {
+func (e *Engine) Needs(p *graph.Program, size graph.Size) float64 {
 	bytes := e.Memory(p, size)
 	if e.Options.Device.IsCUDA() {
 		return gpuOverhead + bytes

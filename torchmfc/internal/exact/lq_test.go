@@ -13,9 +13,9 @@ import (
 	"github.com/torchmfc/torchmfc/torchmfc/internal/fault"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/key"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/method"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/plain"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/testbed"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/result"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/testing/testbed"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/torch"
 )
 
@@ -59,16 +59,16 @@ func TestLQAgreesWithSimulation(t *testing.T) {
 		}
 		for name, feedback := range map[string]map[*graph.Node]*graph.Node{"optimal": lq.Feedback(g), "typed": typed} {
 			testbed.Engine(t, torch.Float64, func(e *plain.Engine) {
-				samples, err := e.Measure(t.Context(), open.Substitute(g, feedback), nil, plain.Size{Populations: 100_000, Particles: particles}, key.Key{})
+				samples, err := e.Measure(t.Context(), open.Substitute(g, feedback), nil, graph.Size{Populations: 100_000, Particles: particles}, key.Key{})
 				if err != nil {
 					t.Fatal(err)
 				}
 				costs, gaps := samples[:len(samples)-1].Total(), samples[len(samples)-1]
-				if gap := method.Estimated(gaps).Mean; name == "optimal" && gap > 1e-20 || name == "typed" && gap < 0.1 || floats.Min(gaps) < 0 {
+				if gap := result.Estimated(gaps).Mean; name == "optimal" && gap > 1e-20 || name == "typed" && gap < 0.1 || floats.Min(gaps) < 0 {
 					t.Errorf("N = %d, %s feedback: the gap is %v", particles, name, gap)
 				}
 				floats.Sub(costs, gaps)
-				if got := method.Estimated(costs); math.Abs(got.Mean-lq.Optimal) > 4*got.Stderr || got.Stderr > 0.003*lq.Optimal {
+				if got := result.Estimated(costs); math.Abs(got.Mean-lq.Optimal) > 4*got.Stderr || got.Stderr > 0.003*lq.Optimal {
 					t.Errorf("N = %d, %s feedback: cost less gap is %+v, and the optimum %v", particles, name, got, lq.Optimal)
 				}
 			})

@@ -13,14 +13,14 @@ import (
 
 	"github.com/torchmfc/torchmfc/torchmfc/internal/export/onnx"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/fault"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/policy"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/problem"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/run"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/trace"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/train"
 )
 
 // ONNX writes the whole policy as a model.
-func ONNX(r *train.Run, w io.Writer) error {
+func ONNX(r *policy.Stored, w io.Writer) error {
 	policy := r.Method.Policy()
 	model := onnx.Policy{
 		Name: "policy", Doc: fmt.Sprintf("The policy for %s, trained by torchmfc.", r.Problem.Name),
@@ -41,10 +41,12 @@ func ONNX(r *train.Run, w io.Writer) error {
 }
 
 // Safetensors writes the policy's weights.
-func Safetensors(r *train.Run, w io.Writer) error { return fault.Storage.Wrap(r.Weights.Encode(w, "")) }
+func Safetensors(r *policy.Stored, w io.Writer) error {
+	return fault.Storage.Wrap(run.Encode(w, r.Weights, ""))
+}
 
 // ToFile gives a file what write produces, all of it or nothing. It refuses to replace a file of the run.
-func ToFile(ctx context.Context, r *train.Run, path string, write func(*train.Run, io.Writer) error) error {
+func ToFile(ctx context.Context, r *policy.Stored, path string, write func(*policy.Stored, io.Writer) error) error {
 	if existing, err := os.Stat(path); err == nil && !existing.Mode().IsRegular() {
 		return fault.Input.Errorf("%s is not a regular file; name the file to write", path)
 	}
@@ -69,7 +71,7 @@ func ToFile(ctx context.Context, r *train.Run, path string, write func(*train.Ru
 }
 
 // partOfRun reports whether a path names one of the files that the run needs, by whatever route.
-func partOfRun(r *train.Run, path string) bool {
+func partOfRun(r *policy.Stored, path string) bool {
 	target, err := os.Stat(path)
 	if err != nil {
 		return false

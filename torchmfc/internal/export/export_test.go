@@ -18,10 +18,9 @@ import (
 	"github.com/torchmfc/torchmfc/torchmfc/internal/export"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/fault"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/plain"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/policy"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/problem"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/trace"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/train"
 )
 
 const steps = 4
@@ -29,7 +28,7 @@ const steps = 4
 var oneThread = engine.Options{Device: "cpu", Threads: 1}
 
 // trained returns a briefly trained run of a bundled problem, cut to a few steps.
-func trained(t *testing.T, name string, o torchmfc.TrainOptions) *train.Run {
+func trained(t *testing.T, name string, o torchmfc.TrainOptions) *policy.Stored {
 	t.Helper()
 	p, err := torchmfc.LoadProblem(name, fmt.Sprint("time.steps=", steps))
 	check(t, err)
@@ -38,10 +37,10 @@ func trained(t *testing.T, name string, o torchmfc.TrainOptions) *train.Run {
 	}
 	_, err = torchmfc.Train(t.Context(), p, o)
 	check(t, err)
-	return must(train.Open(o.Dir))
+	return must(policy.Open(o.Dir))
 }
 
-func exported(t *testing.T, r *train.Run, write func(*train.Run, io.Writer) error) (path string) {
+func exported(t *testing.T, r *policy.Stored, write func(*policy.Stored, io.Writer) error) (path string) {
 	t.Helper()
 	path = filepath.Join(t.TempDir(), "new", "exported")
 	check(t, export.ToFile(t.Context(), r, path, write))
@@ -49,7 +48,7 @@ func exported(t *testing.T, r *train.Run, write func(*train.Run, io.Writer) erro
 }
 
 // observed returns one step of a trace as the ONNX model's inputs and as Act's columns.
-func observed(r *train.Run, paths *trace.Trace, step int) (arrays, torchmfc.Columns) {
+func observed(r *policy.Stored, paths *trace.Trace, step int) (arrays, torchmfc.Columns) {
 	inputs, columns := arrays{paths.Clock: {Values: paths.Times[step : step+1]}}, torchmfc.Columns{}
 	for _, p := range slices.Concat(paths.States, paths.Draws) {
 		columns[p.Name] = p.At(min(step, p.Times-1), 0)
@@ -119,7 +118,7 @@ func TestONNXRuntimeAgreesWithAct(t *testing.T) {
 			sizes = []int{fixed}
 		}
 		for _, particles := range sizes {
-			paths := must(trace.Record(t.Context(), r, oneThread, trace.Request{Size: plain.Size{Populations: 1, Particles: particles}}))
+			paths := must(trace.Record(t.Context(), r, oneThread, trace.Request{Size: graph.Size{Populations: 1, Particles: particles}}))
 			for _, step := range []int{0, 3, steps} {
 				inputs, columns := observed(r, paths, step)
 				actions, want := must(must(torchmfc.OpenRun(r.Path())).Act(t.Context(), paths.Times[step], columns)), map[string][]float64{}
@@ -143,9 +142,9 @@ func TestONNXRuntimeAgreesWithAct(t *testing.T) {
 	t.Logf("the largest difference in %d calls is %.2g of the output's largest value", len(calls), worst)
 }
 
-func trajectories(t *testing.T, r *train.Run, size plain.Size, shapes map[string][]int) arrays {
+func trajectories(t *testing.T, r *policy.Stored, size graph.Size, shapes map[string][]int) arrays {
 	t.Helper()
-	got := read[arrays](t, "npz", exported(t, r, func(r *train.Run, w io.Writer) error {
+	got := read[arrays](t, "npz", exported(t, r, func(r *policy.Stored, w io.Writer) error {
 		return export.Trajectories(t.Context(), r, oneThread, size, 1, w)
 	}))
 	if !maps.EqualFunc(got, shapes, func(a array, shape []int) bool { return slices.Equal(a.Shape, shape) }) {
@@ -160,7 +159,7 @@ func trajectories(t *testing.T, r *train.Run, size plain.Size, shapes map[string
 func TestNumPyReadsTrajectoriesThatFollowTheDynamics(t *testing.T) {
 	r := must(trained(t, "price-impact", torchmfc.TrainOptions{Settings: torchmfc.Settings{Particles: 8, Iterations: 10}}).With([]string{"sigma=[0, 0]"}))
 	const row = 3 * 5 * 2
-	got := trajectories(t, r, plain.Size{Populations: 3, Particles: 5}, map[string][]int{
+	got := trajectories(t, r, graph.Size{Populations: 3, Particles: 5}, map[string][]int{
 		"t": {steps + 1}, "x": {steps + 1, 3, 5, 2}, "u": {steps, 3, 5, 2},
 		"cost.trading": {3}, "cost.holding": {3}, "cost.impact": {3}, "cost.terminal": {3},
 	})
@@ -175,7 +174,7 @@ func TestNumPyReadsTrajectoriesThatFollowTheDynamics(t *testing.T) {
 }
 
 func TestNumPyReadsCommonStatesDrawsAndSeries(t *testing.T) {
-	got := trajectories(t, trained(t, "ev-fleet", torchmfc.TrainOptions{Settings: torchmfc.Settings{Particles: 6, Iterations: 3}}), plain.Size{}, map[string][]int{
+	got := trajectories(t, trained(t, "ev-fleet", torchmfc.TrainOptions{Settings: torchmfc.Settings{Particles: 6, Iterations: 3}}), graph.Size{}, map[string][]int{
 		"t": {steps + 1}, "soc": {steps + 1, 1, 6}, "shock": {steps + 1, 1}, "capacity": {1, 6}, "u": {steps, 1, 6},
 		"report.load": {steps, 1}, "report.ready": {steps + 1, 1},
 		"cost.energy": {1}, "cost.wear": {1}, "cost.overload": {1}, "cost.shortfall": {1},
@@ -188,7 +187,7 @@ func TestNumPyReadsCommonStatesDrawsAndSeries(t *testing.T) {
 }
 
 func TestNumPyReadsTheMassesOfAStoppingProblem(t *testing.T) {
-	got := trajectories(t, trained(t, "die", torchmfc.TrainOptions{Settings: torchmfc.Settings{Iterations: 3, Policy: "synchronous"}}), plain.Size{}, map[string][]int{
+	got := trajectories(t, trained(t, "die", torchmfc.TrainOptions{Settings: torchmfc.Settings{Iterations: 3, Policy: "synchronous"}}), graph.Size{}, map[string][]int{
 		"n": {steps + 1}, "space.x": {6}, "mass_active": {steps + 1, 1, 6}, "mass_stopped": {steps + 1, 1, 6}, "stop": {steps, 1, 6},
 		"cost.stop": {1}, "cost.forced stop": {1},
 	})
@@ -213,7 +212,7 @@ func TestSafetensorsReadsTheWeights(t *testing.T) {
 
 func TestTensorBoardReadsARunThatCarriedOn(t *testing.T) {
 	o := torchmfc.TrainOptions{Dir: t.TempDir(), TensorBoard: true}
-	var r *train.Run
+	var r *policy.Stored
 	for _, o.Iterations = range []int{4, 9} {
 		r = trained(t, "die", o)
 	}
@@ -236,7 +235,7 @@ func TestAnExportLosesNothing(t *testing.T) {
 	}
 	old := filepath.Join(dir, "old.npz")
 	check(t, os.WriteFile(old, []byte("old"), 0o600))
-	err := export.ToFile(t.Context(), r, old, func(r *train.Run, w io.Writer) error {
+	err := export.ToFile(t.Context(), r, old, func(r *policy.Stored, w io.Writer) error {
 		return errors.Join(export.ONNX(r, w), io.ErrShortWrite)
 	})
 	if err == nil || string(must(os.ReadFile(old))) != "old" || len(must(os.ReadDir(dir))) != 2 {

@@ -15,14 +15,13 @@ import (
 	"github.com/torchmfc/torchmfc/torchmfc/internal/engine"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/fault"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/plain"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/policy"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/trace"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/train"
 )
 
 // Trajectories simulates the policy and writes the paths as a NumPy archive. A zero size stands for
 // one population of the size trained with.
-func Trajectories(ctx context.Context, r *train.Run, hardware engine.Options, size plain.Size, seed int64, w io.Writer) error {
+func Trajectories(ctx context.Context, r *policy.Stored, hardware engine.Options, size graph.Size, seed int64, w io.Writer) error {
 	fixed := r.Method.Policy().Particles
 	switch {
 	case r.Problem.Stopping != nil && size.Particles != 0:
@@ -30,7 +29,7 @@ func Trajectories(ctx context.Context, r *train.Run, hardware engine.Options, si
 	case fixed != 0 && size.Particles != 0 && size.Particles != fixed:
 		return fault.Input.Errorf("--particles is %d, and a policy with the empirical embedding takes only the %d that it was trained with", size.Particles, fixed)
 	}
-	size = plain.Size{Populations: cmp.Or(size.Populations, 1), Particles: cmp.Or(fixed, size.Particles, r.Manifest.Settings.Particles)}
+	size = graph.Size{Populations: cmp.Or(size.Populations, 1), Particles: cmp.Or(fixed, size.Particles, r.Manifest.Settings.Particles)}
 	t, err := trace.Record(ctx, r, hardware, trace.Request{Size: size, Seed: seed, Series: r.Problem.Report, Costs: true})
 	if err != nil {
 		return err

@@ -7,7 +7,7 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/torchmfc/torchmfc/torchmfc/internal/outside"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/testing/outside"
 )
 
 // array is an array as testdata/read.py reads and writes it.

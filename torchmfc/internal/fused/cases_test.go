@@ -8,14 +8,15 @@ import (
 
 	"github.com/torchmfc/torchmfc/torchmfc/internal/control"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/fused"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/fused/emulator"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/method"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/plain"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/policy"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/settings"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/stopping"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/testbed"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/testing/emulator"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/testing/testbed"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/torch"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/train"
 )
 
 const roomyTape = 1 << 30
@@ -24,7 +25,7 @@ const roomyTape = 1 << 30
 type trial struct {
 	problem  string
 	sets     []string
-	settings method.Settings // beyond the problem's own
+	settings settings.Settings // beyond the problem's own
 	// steps cuts the program short, if it is positive.
 	steps, populations int
 	// stage counts from the end of the schedule.
@@ -37,7 +38,7 @@ var coarse = []string{"time.steps=3"}
 
 func (c trial) String() string {
 	s := c.settings
-	return fmt.Sprintf("%s/%s/%s/%dx%d", c.problem, cmp.Or(s.Preset, method.Tuned), cmp.Or(s.Embedding, s.Algorithm, "default"), c.populations, s.Particles)
+	return fmt.Sprintf("%s/%s/%s/%dx%d", c.problem, cmp.Or(s.Preset, settings.Tuned), cmp.Or(s.Embedding, s.Algorithm, "default"), c.populations, s.Particles)
 }
 
 func (c trial) tapeBytes() int64 { return cmp.Or(c.tape, roomyTape) }
@@ -45,8 +46,8 @@ func (c trial) tapeBytes() int64 { return cmp.Or(c.tape, roomyTape) }
 func (c trial) method(t *testing.T) method.Method {
 	t.Helper()
 	p := testbed.Load(t, c.problem, c.sets...)
-	var s method.Settings
-	for _, source := range []any{p.TrainDefaults(cmp.Or(c.settings.Preset, method.Tuned)), c.settings} {
+	var s settings.Settings
+	for _, source := range []any{p.TrainDefaults(cmp.Or(c.settings.Preset, settings.Tuned)), c.settings} {
 		text, err := json.Marshal(source)
 		if err = cmp.Or(err, json.Unmarshal(text, &s)); err != nil {
 			t.Fatal(err)
@@ -62,7 +63,7 @@ func (c trial) method(t *testing.T) method.Method {
 			t.Fatal(err)
 		}
 	})
-	m, err := train.NewMethod(p, s)
+	m, err := policy.NewMethod(p, s)
 	if err != nil {
 		t.Fatal(err)
 	}

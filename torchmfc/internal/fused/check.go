@@ -29,7 +29,7 @@ type Errors struct{ Loss, Gradient float64 }
 // Check compares one loss and gradient at the initial weights with the plain engine's in float64.
 // It runs the very kernels that a batch of the given size takes, on a small batch and a few steps.
 // Kernels that have passed are not run again.
-func (b *Backend) Check(p *graph.Program, size plain.Size) (Errors, error) {
+func (b *Backend) Check(p *graph.Program, size graph.Size) (Errors, error) {
 	const mostSteps, mostRows = 24, 1 << 16
 	l, err := b.loopFor(p.Plan(), size)
 	if err != nil {
@@ -40,7 +40,7 @@ func (b *Backend) Check(p *graph.Program, size plain.Size) (Errors, error) {
 		return found, nil
 	}
 	// Two blocks for each population, with two tiles each if they take many, the last not full.
-	small := plain.Size{Populations: min(size.Populations, 2), Particles: size.Particles}
+	small := graph.Size{Populations: min(size.Populations, 2), Particles: size.Particles}
 	if !fixesParticles(p.Roots()...) {
 		small.Particles = min(size.Particles, 3*l.layout.tile+5)
 	}
@@ -49,7 +49,7 @@ func (b *Backend) Check(p *graph.Program, size plain.Size) (Errors, error) {
 	if small.Particles > 8*l.layout.tile {
 		limit = 0
 	}
-	got, want, err := b.compare(&short, small, func(plan *graph.Plan, size plain.Size) (plain.Loop, error) { return l.bind(plan, size, limit), nil })
+	got, want, err := b.compare(&short, small, func(plan *graph.Plan, size graph.Size) (plain.Loop, error) { return l.bind(plan, size, limit), nil })
 	if err != nil {
 		return Errors{}, err
 	}
@@ -61,7 +61,7 @@ func (b *Backend) Check(p *graph.Program, size plain.Size) (Errors, error) {
 }
 
 // compare runs a program with this back end's pair sums and the given loop, and on the plain engine.
-func (b *Backend) compare(p *graph.Program, size plain.Size, loop func(*graph.Plan, plain.Size) (plain.Loop, error)) (got, want outcome, err error) {
+func (b *Backend) compare(p *graph.Program, size graph.Size, loop func(*graph.Plan, graph.Size) (plain.Loop, error)) (got, want outcome, err error) {
 	fused := &plain.Engine{Session: b.session, Options: b.options, Faster: b.faster, Loop: loop}
 	exact := &plain.Engine{Session: b.session, Options: torch.Options{Device: b.options.Device, DType: torch.Float64}}
 	defer fused.Close()

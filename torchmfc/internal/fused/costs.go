@@ -34,7 +34,7 @@ func (b *Backend) pair(n *graph.Node, _ int, inputs []torch.Tensor) torch.Tensor
 			dims[dim] = max(dims[dim], t.Size(dim))
 		}
 	}
-	size := plain.Size{Populations: dims[0] * dims[1], Particles: dims[2]}
+	size := graph.Size{Populations: dims[0] * dims[1], Particles: dims[2]}
 	p := b.pairLoopFor(n, size)
 	if p.loop == nil {
 		return torch.Tensor{}
@@ -54,7 +54,7 @@ func (b *Backend) pair(n *graph.Node, _ int, inputs []torch.Tensor) torch.Tensor
 	return sums[0].View(dims[0], dims[1], dims[2], n.Width)
 }
 
-func (b *Backend) pairLoopFor(n *graph.Node, size plain.Size) *pairLoop {
+func (b *Backend) pairLoopFor(n *graph.Node, size graph.Size) *pairLoop {
 	if b.pairs[n] == nil {
 		g, plan := graph.New(), &graph.Plan{Program: &graph.Program{Steps: 1}}
 		var inputs []*graph.Node

@@ -12,7 +12,7 @@ import (
 
 // Compare is Check at the full size. It also returns the error of each weight's gradient, relative
 // to that gradient or, where it all but vanishes, to a thousandth of the whole.
-func (b *Backend) Compare(p *graph.Program, size plain.Size) (Errors, map[string]float64, error) {
+func (b *Backend) Compare(p *graph.Program, size graph.Size) (Errors, map[string]float64, error) {
 	e := &plain.Engine{}
 	b.Attach(e, func(reason error) error { return reason })
 	got, want, err := b.compare(p, size, e.Loop)
@@ -35,7 +35,7 @@ type Generated struct {
 	Sources map[string]string // by the kernel's name
 }
 
-func Generate(p *graph.Program, gpu torch.GPU, size plain.Size) (Generated, error) {
+func Generate(p *graph.Program, gpu torch.GPU, size graph.Size) (Generated, error) {
 	code, err := generate(p.Plan(), gpu, size, layouts(gpu, size))
 	if err != nil {
 		return Generated{}, err

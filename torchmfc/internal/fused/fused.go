@@ -48,7 +48,7 @@ func New(e *plain.Engine, d Device, tapeBytes int64) *Backend {
 // Attach sets an engine's hooks. A time loop that is not covered stays with the plain engine, if
 // declined, which is told why, returns nil.
 func (b *Backend) Attach(e *plain.Engine, declined func(reason error) error) {
-	e.Loop = func(plan *graph.Plan, size plain.Size) (plain.Loop, error) {
+	e.Loop = func(plan *graph.Plan, size graph.Size) (plain.Loop, error) {
 		// Without a policy a loop runs a few times at most, and compiling it would take longer.
 		if plan.First >= plan.Steps || len(graph.Weights(plan.Body...)) == 0 {
 			return nil, nil
@@ -65,7 +65,7 @@ func (b *Backend) Attach(e *plain.Engine, declined func(reason error) error) {
 }
 
 // loopFor returns the loop that runs a plan's steps at a size.
-func (b *Backend) loopFor(plan *graph.Plan, size plain.Size) (*loop, error) {
+func (b *Backend) loopFor(plan *graph.Plan, size graph.Size) (*loop, error) {
 	key := fmt.Appendln(nil, size, len(plan.Outputs))
 	for _, n := range slices.Concat(plan.Outputs, plan.Inputs) {
 		key = fmt.Appendf(key, "%p ", n)

@@ -5,12 +5,12 @@ import (
 
 	"github.com/torchmfc/torchmfc/torchmfc/internal/control"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/fused"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/fused/emulator"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/method"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/plain"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/problem"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/settings"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/stopping"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/testbed"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/testing/emulator"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/testing/testbed"
 )
 
 // Each list of trials runs in emulation and on a GPU.
@@ -27,7 +27,7 @@ func bundled(steps, populations int) (trials []trial) {
 func sizes() (trials []trial) {
 	for _, size := range [][2]int{{1, 1}, {3, 37}, {1, 5000}, {9, 37}} {
 		trials = append(trials, trial{
-			problem: "systemic-risk", sets: coarse, populations: size[0], settings: method.Settings{Preset: method.Paper, Particles: size[1]},
+			problem: "systemic-risk", sets: coarse, populations: size[0], settings: settings.Settings{Preset: settings.Paper, Particles: size[1]},
 		})
 	}
 	return trials
@@ -37,7 +37,7 @@ func embeddings(name, preset string, populations, particles int) (trials []trial
 	for _, embedding := range control.Embeddings {
 		trials = append(trials, trial{
 			problem: name, sets: coarse, populations: populations,
-			settings: method.Settings{Preset: preset, Embedding: embedding, Particles: particles},
+			settings: settings.Settings{Preset: preset, Embedding: embedding, Particles: particles},
 		})
 	}
 	return trials
@@ -45,7 +45,7 @@ func embeddings(name, preset string, populations, particles int) (trials []trial
 
 // networks has widths on both sides of the products' 8 and 16, and every activation.
 func networks() (trials []trial) {
-	for _, s := range []method.Settings{
+	for _, s := range []settings.Settings{
 		{Width: 1, Depth: 1, Activation: "tanh", Embedding: control.Empirical},
 		{Width: 17, Depth: 2, Activation: "relu", Embedding: control.Histogram, Bins: 3, Overflow: true, Box: []float64{0, 3}},
 		{Width: 150, Depth: 2, Activation: "tanh", Embedding: control.Moments, Moments: 3, Truncate: 2.5},
@@ -59,26 +59,26 @@ func networks() (trials []trial) {
 // interactions has pair sums in the drift, with and without the particle itself, and in the cost.
 func interactions(particles int) []trial {
 	return []trial{
-		{problem: "testdata/swarm.toml", populations: 2, settings: method.Settings{Embedding: control.Moments, Particles: particles}},
+		{problem: "testdata/swarm.toml", populations: 2, settings: settings.Settings{Embedding: control.Moments, Particles: particles}},
 	}
 }
 
 // retraced has tapes that hold one step, and two of five.
 func retraced() []trial {
 	return []trial{
-		{problem: "testdata/swarm.toml", populations: 2, tape: 1, settings: method.Settings{Embedding: control.Moments, Particles: 37}},
-		{problem: "die", populations: 3, tape: 1, settings: method.Settings{Algorithm: stopping.Dynamic}},
-		{problem: "systemic-risk", sets: []string{"time.steps=5"}, populations: 2, tape: 200_000, settings: method.Settings{Embedding: control.HistogramCNN, Particles: 37}},
+		{problem: "testdata/swarm.toml", populations: 2, tape: 1, settings: settings.Settings{Embedding: control.Moments, Particles: 37}},
+		{problem: "die", populations: 3, tape: 1, settings: settings.Settings{Algorithm: stopping.Dynamic}},
+		{problem: "systemic-risk", sets: []string{"time.steps=5"}, populations: 2, tape: 200_000, settings: settings.Settings{Embedding: control.HistogramCNN, Particles: 37}},
 	}
 }
 
 func stoppings() []trial {
 	return []trial{
 		{problem: "drones", steps: 3, populations: 1},
-		{problem: "congestion", populations: 2, settings: method.Settings{Policy: stopping.Synchronous}},
+		{problem: "congestion", populations: 2, settings: settings.Settings{Policy: stopping.Synchronous}},
 		{problem: "uniform2d", sets: []string{"size=13"}, steps: 2, populations: 2},
-		{problem: "congestion", populations: 4, stage: 3, settings: method.Settings{Algorithm: stopping.Dynamic}},
-		{problem: "uniform2d", steps: 2, populations: 2, settings: method.Settings{Preset: method.Paper, Width: 128, Depth: 1}},
+		{problem: "congestion", populations: 4, stage: 3, settings: settings.Settings{Algorithm: stopping.Dynamic}},
+		{problem: "uniform2d", steps: 2, populations: 2, settings: settings.Settings{Preset: settings.Paper, Width: 128, Depth: 1}},
 	}
 }
 
@@ -89,7 +89,7 @@ func TestEveryBundledProblem(t *testing.T) {
 func TestSizes(t *testing.T) { agree(t, emulated(emulator.H100, 16, false), sizes()...) }
 
 func TestEmbeddings(t *testing.T) {
-	agree(t, emulated(emulator.T4, 2, true), embeddings("price-impact", method.Tuned, 1, 600)...)
+	agree(t, emulated(emulator.T4, 2, true), embeddings("price-impact", settings.Tuned, 1, 600)...)
 }
 
 func TestNetworks(t *testing.T) { agree(t, emulated(emulator.T4, 0, true), networks()...) }
@@ -111,10 +111,10 @@ func everything(t *testing.T, on machine) {
 	t.Run("pairs", func(t *testing.T) { agree(t, on, append(interactions(1), interactions(1100)...)...) })
 	t.Run("retraced", func(t *testing.T) { agree(t, on, retraced()...) })
 	t.Run("stopping", func(t *testing.T) {
-		dynamic := trial{problem: "die", populations: 2, stage: 2, settings: method.Settings{Preset: method.Paper, Algorithm: stopping.Dynamic, Depth: 1}}
+		dynamic := trial{problem: "die", populations: 2, stage: 2, settings: settings.Settings{Preset: settings.Paper, Algorithm: stopping.Dynamic, Depth: 1}}
 		agree(t, on, append(stoppings(), dynamic)...)
 	})
-	for _, preset := range []string{method.Paper, method.Tuned} {
+	for _, preset := range []string{settings.Paper, settings.Tuned} {
 		t.Run(preset, func(t *testing.T) {
 			agree(t, on, append(embeddings("systemic-risk", preset, 1, 1000), embeddings("crowd-motion", preset, 3, 37)...)...)
 		})
@@ -138,7 +138,7 @@ func TestGPUAgreesWithThePlainEngine(t *testing.T) { everything(t, realGPU(t)) }
 func TestGPURunsEveryBundledProblem(t *testing.T) { agree(t, realGPU(t), bundled(0, 0)...) }
 
 // aMillion has a small network, so that the plain engine can hold it in float64.
-var aMillion = trial{problem: "systemic-risk", sets: []string{"time.steps=2"}, populations: 1, tape: 1, settings: method.Settings{
+var aMillion = trial{problem: "systemic-risk", sets: []string{"time.steps=2"}, populations: 1, tape: 1, settings: settings.Settings{
 	Embedding: control.Moments, Particles: 1_000_000, Width: 8, Depth: 1,
 }}
 
@@ -153,9 +153,9 @@ func TestGPURunsAMillionParticles(t *testing.T) { agree(t, realGPU(t), aMillion)
 // and for the papers' cases.
 func TestAcceptTheCheckPasses(t *testing.T) {
 	testbed.Accept(t)
-	trials := append(bundled(0, 0), trial{problem: "drones", settings: method.Settings{Preset: method.Paper}})
+	trials := append(bundled(0, 0), trial{problem: "drones", settings: settings.Settings{Preset: settings.Paper}})
 	for _, name := range []string{"systemic-risk", "price-impact", "crowd-motion"} {
-		trials = append(trials, embeddings(name, method.Paper, 0, 0)...)
+		trials = append(trials, embeddings(name, settings.Paper, 0, 0)...)
 	}
 	for _, c := range trials {
 		c.sets = nil

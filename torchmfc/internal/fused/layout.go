@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/plain"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/torch"
 )
 
@@ -33,7 +32,7 @@ type layout struct {
 }
 
 // layouts returns the choices for a batch.
-func layouts(gpu torch.GPU, size plain.Size) (all []layout) {
+func layouts(gpu torch.GPU, size graph.Size) (all []layout) {
 	for tile := 8; tile <= 128 && (tile == 8 || tile < 2*size.Particles); tile *= 2 {
 		tiles := divideUp(size.Particles, tile)
 		crowded := size.Populations*tiles > gpu.Processors
@@ -50,7 +49,7 @@ type program struct {
 }
 
 // generate returns a plan's program in the layout that promises to be fastest, among those that fit the GPU.
-func generate(plan *graph.Plan, gpu torch.GPU, size plain.Size, choices []layout) (*program, error) {
+func generate(plan *graph.Plan, gpu torch.GPU, size graph.Size, choices []layout) (*program, error) {
 	if len(plan.Body) > mostNodes {
 		return nil, fmt.Errorf("%w a step of more than %d operations", ErrNotCovered, mostNodes)
 	}
@@ -98,7 +97,7 @@ func (m *memory) sharedBytes() int { return 4 * m.floats }
 
 // teamSize returns how many blocks share a population, if the GPU runs that many at once in all.
 // Blocks that wait for each other must all be running, which is why a launch cannot hang.
-func (l layout) teamSize(size plain.Size, resident int) int {
+func (l layout) teamSize(size graph.Size, resident int) int {
 	tiles := divideUp(size.Particles, l.tile)
 	if !l.many {
 		return tiles
@@ -108,7 +107,7 @@ func (l layout) teamSize(size plain.Size, resident int) int {
 }
 
 // cycles estimates the time of a step, forward and back. It only ranks layouts.
-func (p *program) cycles(gpu torch.GPU, size plain.Size) (total float64) {
+func (p *program) cycles(gpu torch.GPU, size graph.Size) (total float64) {
 	blocks := p.teamSize(size, gpu.Processors)
 	turns := float64(divideUp(divideUp(size.Particles, p.layout.tile), blocks))
 	exchange := 150.0

@@ -13,11 +13,12 @@ import (
 
 	"github.com/torchmfc/torchmfc/torchmfc/internal/control"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/fused"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/fused/emulator"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/key"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/method"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/plain"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/settings"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/testing/emulator"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/torch"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/train"
 )
@@ -79,14 +80,14 @@ func TestGPUTrainingFollowsThePlainEngine(t *testing.T) { testTraining(t, realGP
 // testEvaluation runs the programs that an evaluation has besides the policy's own, such as that of the gap.
 func testEvaluation(t *testing.T, on machine) {
 	for _, c := range []trial{
-		{problem: "systemic-risk", sets: coarse, settings: method.Settings{Particles: 20}},
-		{problem: "bank-crashes", sets: coarse, settings: method.Settings{Particles: 20}},
+		{problem: "systemic-risk", sets: coarse, settings: settings.Settings{Particles: 20}},
+		{problem: "bank-crashes", sets: coarse, settings: settings.Settings{Particles: 20}},
 		{problem: "congestion"},
 	} {
 		m := c.method(t)
 		on(t, func(e *plain.Engine, d fused.Device) {
 			w := e.NewWeights(graph.Weights(m.Program().Roots()...), key.Key{Purpose: key.Weights})
-			size := plain.Size{Populations: 3, Particles: c.settings.Particles}
+			size := graph.Size{Populations: 3, Particles: c.settings.Particles}
 			want, err := m.Evaluate(t.Context(), e, w, size, 1)
 			if err != nil {
 				t.Fatal(err)
@@ -105,7 +106,7 @@ func TestEvaluationAgrees(t *testing.T) { testEvaluation(t, emulated(emulator.H1
 func TestGPUEvaluationAgrees(t *testing.T) { testEvaluation(t, realGPU(t)) }
 
 func TestWhatDoesNotFitIsLeftToThePlainEngine(t *testing.T) {
-	sample := trial{problem: "price-impact", sets: coarse, populations: 1, settings: method.Settings{
+	sample := trial{problem: "price-impact", sets: coarse, populations: 1, settings: settings.Settings{
 		Embedding: control.Histogram, Bins: 128, Particles: 10,
 	}}.sample(t)
 	emulated(emulator.T4, 0, false)(t, func(e *plain.Engine, d fused.Device) {
@@ -152,7 +153,7 @@ func TestNVRTCCompilesTheKernels(t *testing.T) {
 func TestAnotherSeedOrParameterNeedsNoNewKernel(t *testing.T) {
 	var sources []map[string]string
 	for seed, rate := range []string{"a=1.5", "a=0.7"} {
-		sample := trial{problem: "systemic-risk", sets: []string{"time.steps=3", rate}, settings: method.Settings{Seed: int64(seed), Particles: 50}}.sample(t)
+		sample := trial{problem: "systemic-risk", sets: []string{"time.steps=3", rate}, settings: settings.Settings{Seed: int64(seed), Particles: 50}}.sample(t)
 		code, err := fused.Generate(sample.Program, emulator.H100, sample.Size)
 		if err != nil {
 			t.Fatal(err)

@@ -10,6 +10,9 @@ type Program struct {
 	Costs        []Term
 }
 
+// Size is the shape of a batch.
+type Size struct{ Populations, Particles int }
+
 // State is a scalar that is carried from step to step.
 type State struct {
 	Var  *Node // a Variable with the axes Own or Common

@@ -7,6 +7,7 @@ import (
 	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/plain"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/problem"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/result"
 )
 
 // Method is a problem together with a policy's structure, but not its weights.
@@ -18,7 +19,7 @@ type Method interface {
 	// Stages is the training schedule.
 	Stages() []Stage
 	// Evaluate measures the weights on fresh noise. A zero size stands for the method's default.
-	Evaluate(ctx context.Context, e *plain.Engine, w plain.Weights, size plain.Size, seed int64) (*Evaluation, error)
+	Evaluate(ctx context.Context, e *plain.Engine, w plain.Weights, size graph.Size, seed int64) (*result.Evaluation, error)
 }
 
 // Policy is a feedback as nodes of the program's graph.
@@ -35,7 +36,7 @@ type Policy struct {
 // Sample is a program and the batch that it is run on.
 type Sample struct {
 	Program *graph.Program
-	Size    plain.Size
+	Size    graph.Size
 }
 
 // Stage is a stretch of training with one program, one batch size and one learning-rate curve.
@@ -77,4 +78,13 @@ type Plateau struct {
 	// lowest earlier check by less than Tolerance times the gain since the stage's start.
 	Every, Patience int
 	Tolerance       float64
+}
+
+// Weights returns the weights of a method's policy.
+func Weights(m Method) []*graph.Weight {
+	roots := m.Program().Roots()
+	for _, output := range m.Policy().Outputs {
+		roots = append(roots, output.Value)
+	}
+	return graph.Weights(roots...)
 }

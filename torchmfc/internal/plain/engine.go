@@ -11,7 +11,6 @@ import (
 	"math"
 
 	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/key"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/torch"
 )
 
@@ -25,16 +24,10 @@ type Engine struct {
 	Faster func(w Weights) map[graph.Op]Impl
 	// Loop, if set, is called once for each simulation, and may replace its time loop.
 	// It may move more of the plan into its Body, and returns nil to leave the loop to this package.
-	Loop func(plan *graph.Plan, size Size) (Loop, error)
+	Loop func(plan *graph.Plan, size graph.Size) (Loop, error)
 
 	constants map[constantKey]torch.Tensor
 }
-
-// Size is the shape of a batch.
-type Size struct{ Populations, Particles int }
-
-// Weights holds a tensor for each weight. Those that require a gradient are being trained.
-type Weights map[*graph.Weight]torch.Tensor
 
 // Impl computes a node from the values of its Inputs. Step picks the network of a node that has
 // one for each step.
@@ -46,31 +39,12 @@ type Impl func(n *graph.Node, step int, inputs []torch.Tensor) torch.Tensor
 // those steps, and the last states shaped as start.
 type Loop func(w Weights, start, inputs []torch.Tensor) (outputs, last []torch.Tensor)
 
-// NewWeights returns trainable weights with their first values. They live until they are freed
-// or the session ends.
-func (e *Engine) NewWeights(list []*graph.Weight, k key.Key) Weights {
-	weights := Weights{}
-	e.Session.Scope(func() {
-		for _, w := range list {
-			weights[w] = e.Session.FromFloat32s(e.Options, w.Draw(k.Rand(w.Name)), w.Shape...).Leaf().Keep()
-		}
-	})
-	return weights
-}
-
-// Free gives up the weights' tensors.
-func (w Weights) Free() {
-	for _, t := range w {
-		t.Free()
-	}
-}
-
 // Evaluate computes nodes at one step, given the values of the variables and noises that they
 // read, or of any nodes in between.
 func (e *Engine) Evaluate(step int, values map[*graph.Node]torch.Tensor, w Weights, nodes ...*graph.Node) []torch.Tensor {
-	size := Size{1, 1}
+	size := graph.Size{Populations: 1, Particles: 1}
 	for _, t := range values {
-		size = Size{max(size.Populations, t.Size(populationDim)), max(size.Particles, t.Size(particleDim))}
+		size = graph.Size{Populations: max(size.Populations, t.Size(populationDim)), Particles: max(size.Particles, t.Size(particleDim))}
 	}
 	return e.Session.Returning(func() []torch.Tensor {
 		f := e.newRollout(size, w).at(step, 1)

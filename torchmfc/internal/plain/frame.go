@@ -16,13 +16,13 @@ const (
 // rollout is what all steps of one run share.
 type rollout struct {
 	*Engine
-	size    Size
+	size    graph.Size
 	weights Weights
 	faster  map[graph.Op]Impl
 	noise   map[*graph.Node]torch.Tensor // from step 0
 }
 
-func (e *Engine) newRollout(size Size, w Weights) *rollout {
+func (e *Engine) newRollout(size graph.Size, w Weights) *rollout {
 	r := &rollout{Engine: e, size: size, weights: w}
 	if e.Faster != nil {
 		r.faster = e.Faster(w)

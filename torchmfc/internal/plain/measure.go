@@ -38,7 +38,7 @@ func Coupled(p *graph.Program) bool { return len(graph.Find(graph.OverallMean, p
 //
 // It runs in batches, whose keys count up from k. They depend only on the size and the number of
 // steps, so that two policies meet the same noise. If ctx ends, it returns the cause.
-func (e *Engine) Measure(ctx context.Context, p *graph.Program, w Weights, size Size, k key.Key) (Samples, error) {
+func (e *Engine) Measure(ctx context.Context, p *graph.Program, w Weights, size graph.Size, k key.Key) (Samples, error) {
 	coupled := Coupled(p)
 	batches, batch := e.batches(p, size)
 	samples := make(Samples, len(p.Costs))
@@ -65,17 +65,17 @@ func (e *Engine) Measure(ctx context.Context, p *graph.Program, w Weights, size 
 	return samples, err
 }
 
-func (e *Engine) batches(p *graph.Program, size Size) (count int, batch Size) {
+func (e *Engine) batches(p *graph.Program, size graph.Size) (count int, batch graph.Size) {
 	if Coupled(p) {
 		return coupledBatches, size
 	}
 	fit := max(1, 2*e.blockElements()/(size.Particles*max(p.Steps, 64)))
 	count = (size.Populations + fit - 1) / fit
-	return count, Size{(size.Populations + count - 1) / count, size.Particles}
+	return count, graph.Size{Populations: (size.Populations + count - 1) / count, Particles: size.Particles}
 }
 
 // DiagnoseMeasure explains why one of the samples from [Engine.Measure] is not finite.
-func (e *Engine) DiagnoseMeasure(p *graph.Program, w Weights, size Size, k key.Key, sample int) error {
+func (e *Engine) DiagnoseMeasure(p *graph.Program, w Weights, size graph.Size, k key.Key, sample int) error {
 	_, batch := e.batches(p, size)
 	if !Coupled(p) {
 		sample /= batch.Populations
@@ -92,7 +92,7 @@ func (e *Engine) Inference(f func()) { e.Session.Scope(func() { e.Session.NoGrad
 
 // Memory estimates the bytes that one training iteration needs on the engine's device.
 // The faster back ends recompute the networks' activations when these would not fit.
-func (e *Engine) Memory(p *graph.Program, size Size) float64 {
+func (e *Engine) Memory(p *graph.Program, size graph.Size) float64 {
 	elements := func(n *graph.Node, width int) float64 {
 		count := float64(width)
 		for _, extent := range (&rollout{size: size}).at(0, p.Steps-p.First).shape(n.Axes, 1) {

@@ -103,7 +103,7 @@ func walk(steps int) (*graph.Program, *graph.Node) {
 func TestRolloutMatchesALoopInGo(t *testing.T) {
 	p, noise := walk(9)
 	p.First = 2
-	size := Size{Populations: 2, Particles: 100_000}
+	size := graph.Size{Populations: 2, Particles: 100_000}
 	withEngine(t, func(e *Engine) {
 		sim := e.Bind(p, size)
 		sim.Draw(key.Key{Seed: 1})
@@ -126,7 +126,7 @@ func TestMeasureDrawsFreshNoiseForEachBatchAndLeaksNothing(t *testing.T) {
 	p, _ := walk(2)
 	withEngine(t, func(e *Engine) {
 		measure := func(seed int64) []float64 {
-			samples, err := e.Measure(context.Background(), p, nil, Size{Populations: 37, Particles: 1000}, key.Key{Seed: seed})
+			samples, err := e.Measure(context.Background(), p, nil, graph.Size{Populations: 37, Particles: 1000}, key.Key{Seed: seed})
 			if err != nil {
 				t.Fatal(err)
 			}

@@ -11,7 +11,7 @@ import (
 type Simulation struct {
 	engine *Engine
 	plan   *graph.Plan
-	size   Size
+	size   graph.Size
 	noise  map[*graph.Node]torch.Tensor
 	loop   Loop
 
@@ -29,7 +29,7 @@ type Result struct {
 }
 
 // Bind prepares to run a program and to record the given nodes. The caller frees the result.
-func (e *Engine) Bind(p *graph.Program, size Size, record ...*graph.Node) *Simulation {
+func (e *Engine) Bind(p *graph.Program, size graph.Size, record ...*graph.Node) *Simulation {
 	sim := &Simulation{engine: e, plan: p.Plan(record...), size: size, noise: map[*graph.Node]torch.Tensor{}}
 	for _, s := range p.States {
 		sim.vars, sim.nexts = append(sim.vars, s.Var), append(sim.nexts, s.Next)

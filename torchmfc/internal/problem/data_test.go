@@ -13,7 +13,7 @@ import (
 
 	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/problem"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/testbed"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/testing/testbed"
 )
 
 const withSeries = small + `[data.price]

@@ -15,7 +15,7 @@ import (
 	"github.com/torchmfc/torchmfc/torchmfc/internal/key"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/plain"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/problem"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/testbed"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/testing/testbed"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/torch"
 )
 
@@ -23,7 +23,7 @@ import (
 type outcome map[string][]float64
 
 // simulate runs a problem in float32 under a feedback, on libtorch alone or with the CPU's own kernels.
-func simulate(t *testing.T, p *problem.Problem, size plain.Size, native bool, feedback ...string) outcome {
+func simulate(t *testing.T, p *problem.Problem, size graph.Size, native bool, feedback ...string) outcome {
 	t.Helper()
 	g := p.Graph.Fork()
 	controls, err := p.Feedback(g, feedback)
@@ -59,14 +59,14 @@ func simulate(t *testing.T, p *problem.Problem, size plain.Size, native bool, fe
 }
 
 // onBothPaths calls check with a problem's outcome on each of the two ways to run it.
-func onBothPaths(t *testing.T, p *problem.Problem, size plain.Size, check func(*testing.T, outcome), feedback ...string) {
+func onBothPaths(t *testing.T, p *problem.Problem, size graph.Size, check func(*testing.T, outcome), feedback ...string) {
 	t.Helper()
 	for _, native := range []bool{false, true} {
 		t.Run(fmt.Sprint("native=", native), func(t *testing.T) { check(t, simulate(t, p, size, native, feedback...)) })
 	}
 }
 
-var crowd = plain.Size{Populations: 1, Particles: 20_000}
+var crowd = graph.Size{Populations: 1, Particles: 20_000}
 
 // wantMoments allows the mean and the variance of independent samples four standard errors each.
 func wantMoments(t *testing.T, what string, samples []float64, mean, variance float64) {
@@ -88,7 +88,7 @@ func TestAStepIsItoWithLeftEndpoints(t *testing.T) {
 		running += (time*x + float64(n)) / 4
 		x, y = x+(time-x+y)/4, y-x/4
 	}
-	onBothPaths(t, mustLoad(t, text, ""), plain.Size{Populations: 1, Particles: 3}, func(t *testing.T, o outcome) {
+	onBothPaths(t, mustLoad(t, text, ""), graph.Size{Populations: 1, Particles: 3}, func(t *testing.T, o outcome) {
 		if got, want := []float64{o["x"][2], o["y"][0], o["running"][0], o["terminal"][0]}, []float64{x, y, running, x}; !floats.EqualApprox(got, want, 1e-6) {
 			t.Errorf("x, y and the costs are %v, want %v", got, want)
 		}
@@ -100,7 +100,7 @@ func TestVarianceAtTheHorizonDoesNotDependOnTheSteps(t *testing.T) {
 		own := mustLoad(t, small, "", steps, "time.horizon=3")
 		wantMoments(t, steps, simulate(t, own, crowd, true)["x"], 0, 0.75)
 		common := mustLoad(t, small, "", steps, "time.horizon=3", "state.x.d=sigma*dB")
-		wantMoments(t, "common noise, "+steps, simulate(t, common, plain.Size{Populations: 5000, Particles: 1}, true)["x"], 0, 0.75)
+		wantMoments(t, "common noise, "+steps, simulate(t, common, graph.Size{Populations: 5000, Particles: 1}, true)["x"], 0, 0.75)
 	}
 }
 
@@ -138,7 +138,7 @@ func TestBoundaries(t *testing.T) {
 	}
 	for boundary, want := range map[string]float64{"reflect": 0.75, "wrap": 0.25, "clamp": 1} {
 		p := mustLoad(t, small, "", "sigma=0", "time.steps=1", "state.x.range=[0, 1]", "state.x.boundary="+boundary)
-		if got := simulate(t, p, plain.Size{Populations: 1, Particles: 1}, true, "u=3.25 + 2")["x"][0]; got != want {
+		if got := simulate(t, p, graph.Size{Populations: 1, Particles: 1}, true, "u=3.25 + 2")["x"][0]; got != want {
 			t.Errorf("%s takes 5.25 to %v, want %v", boundary, got, want)
 		}
 	}
@@ -147,11 +147,11 @@ func TestBoundaries(t *testing.T) {
 func TestJumpCountsMatchTheirRate(t *testing.T) {
 	text := edit(t, small, "[control.u]", "[state.y]\ninit = 3\nd = 0\n[control.u]", "sigma*dW", "dW", "u*dt + ", "")
 	for rate, mean := range map[string]float64{"0.05": 0.05, "3": 3, "400": 400, "10*t": 4.5, "2*y": 6} {
-		onBothPaths(t, mustLoad(t, text, "", "noise.W=poisson("+rate+")"), plain.Size{Populations: 1, Particles: 5000}, func(t *testing.T, o outcome) {
+		onBothPaths(t, mustLoad(t, text, "", "noise.W=poisson("+rate+")"), graph.Size{Populations: 1, Particles: 5000}, func(t *testing.T, o outcome) {
 			wantMoments(t, "the count at rate "+rate, o["x"], mean, mean)
 		})
 	}
-	beyond := simulate(t, mustLoad(t, text, "", "noise.W=poisson(100*y)"), plain.Size{Populations: 1, Particles: 1}, true)
+	beyond := simulate(t, mustLoad(t, text, "", "noise.W=poisson(100*y)"), graph.Size{Populations: 1, Particles: 1}, true)
 	if !math.IsNaN(beyond["x"][0]) {
 		t.Errorf("a rate past its limit gave %v jumps", beyond["x"])
 	}
@@ -198,7 +198,7 @@ func TestPairKernelsFarFromTheOrigin(t *testing.T) {
 	} {
 		text := edit(t, small, "init = 0", `init = "1000 + start.a"`, "sigma*dW", "0", "[control.u]",
 			fmt.Sprintf("[state.y]\ninit = 0\nnext = %q\n[data.start]\nrows = \"data.csv\"\n[control.u]", c.formula))
-		onBothPaths(t, mustLoad(t, text, data), plain.Size{Populations: 2, Particles: 37}, func(t *testing.T, o outcome) {
+		onBothPaths(t, mustLoad(t, text, data), graph.Size{Populations: 2, Particles: 37}, func(t *testing.T, o outcome) {
 			want := make([]float64, len(o["x"]))
 			for i, x := range o["x"] {
 				for _, other := range cloud {
@@ -217,7 +217,7 @@ func TestPairKernelsFarFromTheOrigin(t *testing.T) {
 func TestReportsOfACloudFarFromTheOrigin(t *testing.T) {
 	text := edit(t, small, "init = 0", `init = "1000 + start.a"`, "steps = 10", "steps = 1") +
 		"[data.start]\nrows = \"data.csv\"\n[report]\nspread = \"var(x)\"\nlow = \"quantile(x, 0.5)\"\nshare = \"x > 1000.3\""
-	onBothPaths(t, mustLoad(t, text, "a\n0\n0.25\n0.5\n0.75\n"), plain.Size{Populations: 1, Particles: 4}, func(t *testing.T, o outcome) {
+	onBothPaths(t, mustLoad(t, text, "a\n0\n0.25\n0.5\n0.75\n"), graph.Size{Populations: 1, Particles: 4}, func(t *testing.T, o outcome) {
 		if got, want := slices.Concat(o["spread"], o["low"], o["share"]), []float64{0.078125, 1000.375, 0.5}; !slices.Equal(got, want) {
 			t.Errorf("the reports are %v, want %v", got, want)
 		}
@@ -228,7 +228,7 @@ func TestReorderingTablesOrAddingANoiseChangesNoOtherDraw(t *testing.T) {
 	text := string(testbed.Load(t, "bank-crashes").Source.Text)
 	tables := strings.Split(text, "\n[")
 	slices.Reverse(tables[1:])
-	size := plain.Size{Populations: 8, Particles: 16}
+	size := graph.Size{Populations: 8, Particles: 16}
 	want := simulate(t, mustLoad(t, text, ""), size, true)["x"]
 	for name, changed := range map[string]string{
 		"reordered": strings.Join(tables, "\n["),

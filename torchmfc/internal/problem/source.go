@@ -27,6 +27,9 @@ type Source struct {
 	Name  string            // the file's name, for messages
 	Text  []byte            // its TOML
 	Files map[string][]byte // the data files, by the path that the text gives
+	// Format1 says that the problem comes from a run folder of format 1. It then keeps the meaning
+	// that it was trained with, and nothing that was accepted then is refused.
+	Format1 bool
 
 	// open reads a data file that Files lacks. If it is nil, there is none.
 	open func(path string) ([]byte, error)

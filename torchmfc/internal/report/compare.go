@@ -13,9 +13,8 @@ import (
 	"github.com/torchmfc/torchmfc/torchmfc/internal/engine"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/fault"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/method"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/plain"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/train"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/policy"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/result"
 )
 
 // Verdict says how a run stands against the best of its group.
@@ -48,18 +47,18 @@ type Group struct {
 
 // Entry is one run of a group.
 type Entry struct {
-	*train.Run
-	*method.Evaluation
+	*policy.Stored
+	*result.Evaluation
 	// Difference is the cost less the best run's, paired by population.
-	Difference method.Estimate
+	Difference result.Estimate
 	Verdict    Verdict
 }
 
 // Compare evaluates the runs of each problem on the same noise. Zero sizes stand for the defaults.
-func Compare(ctx context.Context, runs []*train.Run, hardware engine.Options, size plain.Size, seed int64) (groups []Group, err error) {
-	var byProblem [][]*train.Run
+func Compare(ctx context.Context, runs []*policy.Stored, hardware engine.Options, size graph.Size, seed int64) (groups []Group, err error) {
+	var byProblem [][]*policy.Stored
 	for _, r := range runs {
-		i := slices.IndexFunc(byProblem, func(same []*train.Run) bool { return same[0].Problem.Identity() == r.Problem.Identity() })
+		i := slices.IndexFunc(byProblem, func(same []*policy.Stored) bool { return same[0].Problem.Identity() == r.Problem.Identity() })
 		if i < 0 {
 			i, byProblem = len(byProblem), append(byProblem, nil)
 		}
@@ -69,13 +68,13 @@ func Compare(ctx context.Context, runs []*train.Run, hardware engine.Options, si
 		return nil, fault.Input.Errorf("no two of these runs are of the same problem, so their costs cannot be compared; " +
 			"if they differ only in parameters, --set evaluates them all at the same values")
 	}
-	sizes := make([]plain.Size, len(byProblem))
+	sizes := make([]graph.Size, len(byProblem))
 	for i, same := range byProblem {
 		if sizes[i], err = commonSize(same, size); err != nil {
 			return nil, err
 		}
 	}
-	err = engine.Run(ctx, hardware, func(e *engine.Engine) error {
+	err = engine.With(ctx, hardware, func(e *engine.Engine) error {
 		for i, same := range byProblem {
 			g, err := evaluate(ctx, e, same, sizes[i], seed)
 			if err != nil {
@@ -89,7 +88,7 @@ func Compare(ctx context.Context, runs []*train.Run, hardware engine.Options, si
 }
 
 // commonSize fills in the particles: those that an empirical embedding demands, or else the most that any run was trained with.
-func commonSize(runs []*train.Run, size plain.Size) (plain.Size, error) {
+func commonSize(runs []*policy.Stored, size graph.Size) (graph.Size, error) {
 	p := runs[0].Problem
 	if size.Populations == 1 && (size.Particles > 0 || len(graph.Find(graph.Noise, runs[0].Method.Program().Roots()...)) > 0) {
 		return size, fault.Input.Errorf("--populations is 1, and a standard error needs at least 2")
@@ -110,7 +109,7 @@ func commonSize(runs []*train.Run, size plain.Size) (plain.Size, error) {
 	return size, nil
 }
 
-func evaluate(ctx context.Context, e *engine.Engine, runs []*train.Run, size plain.Size, seed int64) (Group, error) {
+func evaluate(ctx context.Context, e *engine.Engine, runs []*policy.Stored, size graph.Size, seed int64) (Group, error) {
 	g := Group{Problem: runs[0].Problem.Name, Set: runs[0].Problem.Sets}
 	for _, r := range runs {
 		if err := r.ChooseEngine(ctx, e); err != nil {
@@ -121,7 +120,7 @@ func evaluate(ctx context.Context, e *engine.Engine, runs []*train.Run, size pla
 			return g, fmt.Errorf("%s: %w", r.Folder, err)
 		}
 		size.Populations = v.Populations
-		g.Particles, g.Populations, g.Entries = v.Particles, v.Populations, append(g.Entries, Entry{Run: r, Evaluation: v})
+		g.Particles, g.Populations, g.Entries = v.Particles, v.Populations, append(g.Entries, Entry{Stored: r, Evaluation: v})
 	}
 	g.rank()
 	return g, nil
@@ -138,7 +137,7 @@ func (g *Group) rank() {
 	}
 	for i := 1; i < len(g.Entries); i++ {
 		e := &g.Entries[i]
-		e.Difference, e.Verdict = method.Estimated(floats.SubTo(make([]float64, len(best.Samples)), e.Samples, best.Samples)), Noise
+		e.Difference, e.Verdict = result.Estimated(floats.SubTo(make([]float64, len(best.Samples)), e.Samples, best.Samples)), Noise
 		if e.Difference.Mean > max(g.Threshold*e.Difference.Stderr, rounding*math.Abs(best.Cost.Mean)) {
 			e.Verdict = Worse
 		}

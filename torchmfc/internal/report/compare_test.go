@@ -8,29 +8,30 @@ import (
 	"testing"
 
 	"github.com/torchmfc/torchmfc/torchmfc/internal/fault"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/method"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/plain"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/policy"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/report"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/train"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/result"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/settings"
 )
 
 func TestCompare(t *testing.T) {
-	policy := func(embedding string, particles, iterations int, sets ...string) *train.Run {
-		return trained(t, "price-impact", method.Settings{Embedding: embedding, Particles: particles, Iterations: iterations}, append(sets, "time.steps=5")...)
+	run := func(embedding string, particles, iterations int, sets ...string) *policy.Stored {
+		return trained(t, "price-impact", settings.Settings{Embedding: embedding, Particles: particles, Iterations: iterations}, append(sets, "time.steps=5")...)
 	}
-	blind, seeing, other := policy("none", 16, 60), policy("moments", 32, 60), policy("empirical", 8, 2, "c_x=1")
-	compare := func(size plain.Size, runs ...*train.Run) ([]report.Group, error) {
+	blind, seeing, other := run("none", 16, 60), run("moments", 32, 60), run("empirical", 8, 2, "c_x=1")
+	compare := func(size graph.Size, runs ...*policy.Stored) ([]report.Group, error) {
 		return report.Compare(t.Context(), runs, oneThread, size, 3)
 	}
 
-	groups, err := compare(plain.Size{Populations: 400}, blind, other, seeing, seeing)
+	groups, err := compare(graph.Size{Populations: 400}, blind, other, seeing, seeing)
 	check(t, err)
 	g := groups[0]
 	if len(groups) != 2 || g.Particles != 32 || groups[1].Particles != 8 {
 		t.Fatalf("the groups are %+v", groups)
 	}
 	best, same, worse := g.Entries[0], g.Entries[1], g.Entries[2]
-	if best.Run != seeing || best.Verdict != report.Best || same.Verdict != report.Noise || same.Difference != (method.Estimate{}) || worse.Verdict != report.Worse {
+	if best.Stored != seeing || best.Verdict != report.Best || same.Verdict != report.Noise || same.Difference != (result.Estimate{}) || worse.Verdict != report.Worse {
 		t.Errorf("the table is %q", g.Table())
 	}
 	// The gaps to the exact optimum estimate the same difference by another route.
@@ -43,9 +44,9 @@ func TestCompare(t *testing.T) {
 	}
 
 	for want, try := range map[string]func() ([]report.Group, error){
-		"same problem": func() ([]report.Group, error) { return compare(plain.Size{}, blind, other) },
-		"at least 2":   func() ([]report.Group, error) { return compare(plain.Size{Populations: 1}, blind, seeing) },
-		"its own 8":    func() ([]report.Group, error) { return compare(plain.Size{Particles: 9}, other, other) },
+		"same problem": func() ([]report.Group, error) { return compare(graph.Size{}, blind, other) },
+		"at least 2":   func() ([]report.Group, error) { return compare(graph.Size{Populations: 1}, blind, seeing) },
+		"its own 8":    func() ([]report.Group, error) { return compare(graph.Size{Particles: 9}, other, other) },
 	} {
 		if _, err := try(); !errors.Is(err, fault.Input) || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want an error about %q", err, want)

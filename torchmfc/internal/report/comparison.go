@@ -5,8 +5,8 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/torchmfc/torchmfc/torchmfc/internal/method"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/report/chart"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/result"
 )
 
 const (
@@ -76,7 +76,7 @@ func WriteComparison(groups []Group, path string) error {
 func (g Group) figures() ([]figure, error) {
 	entries, note := first(g.Entries, maxCurves, "runs")
 	curves := figure{Name: "curves", Title: "Validation curves", Caption: "Each run validates on the noise of its own seed." + note}
-	var differences []method.Figure
+	var differences []result.Figure
 	var byIteration, byTime []chart.Line
 	optimum := entries[0].Optimal
 	for i, label := range labels(entries) {
@@ -88,7 +88,7 @@ func (g Group) figures() ([]figure, error) {
 		h := newHistory(metrics, chart.Nth(i))
 		byIteration, byTime = append(byIteration, h.validation), append(byTime, h.timed)
 		curves.Legend = append(curves.Legend, chart.Key{Label: label, Style: chart.Nth(i)})
-		differences = append(differences, method.Figure{Name: label, Estimate: e.Difference})
+		differences = append(differences, result.Figure{Name: label, Estimate: e.Difference})
 		// The curves approach the optimum of the problem and the size that each run was trained at.
 		if e.Result == nil || e.Result.Evaluation.Optimal == nil || optimum == nil || *e.Result.Evaluation.Optimal != *optimum {
 			optimum = nil

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/torchmfc/torchmfc/torchmfc/internal/method"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/result"
 )
 
 // alarms returns how often some run is called worse, among runs that share most of their noise and
@@ -16,13 +16,13 @@ func alarms(runs int, excess float64) float64 {
 	for range trials {
 		var g Group
 		for range runs {
-			g.Entries = append(g.Entries, Entry{Evaluation: &method.Evaluation{}})
+			g.Entries = append(g.Entries, Entry{Evaluation: &result.Evaluation{}})
 		}
 		for range samples {
 			shared := 100 * r.NormFloat64()
 			for i, e := range g.Entries {
 				e.Samples = append(e.Samples, shared+r.NormFloat64()+excess*float64(i/(runs-1)))
-				e.Cost = method.Estimated(e.Samples)
+				e.Cost = result.Estimated(e.Samples)
 			}
 		}
 		if g.rank(); slices.ContainsFunc(g.Entries, func(e Entry) bool { return e.Verdict == Worse }) {

@@ -11,10 +11,10 @@ import (
 
 	"github.com/torchmfc/torchmfc/torchmfc/internal/engine"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/exact"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/plain"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/policy"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/problem"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/trace"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/train"
 )
 
 const (
@@ -25,7 +25,7 @@ const (
 )
 
 // Write saves a run's page at path, and its figures in a folder beside it.
-func Write(ctx context.Context, r *train.Run, hardware engine.Options, path string) error {
+func Write(ctx context.Context, r *policy.Stored, hardware engine.Options, path string) error {
 	if err := CheckPath(path); err != nil {
 		return err
 	}
@@ -54,8 +54,8 @@ func Write(ctx context.Context, r *train.Run, hardware engine.Options, path stri
 }
 
 // addSimulation runs the policy once more, and adds the figures of what it does.
-func (p *page) addSimulation(ctx context.Context, r *train.Run, hardware engine.Options) error {
-	size, trained := plain.Size{Populations: 1, Particles: r.Method.Policy().Particles}, r.Manifest.Settings.Particles
+func (p *page) addSimulation(ctx context.Context, r *policy.Stored, hardware engine.Options) error {
+	size, trained := graph.Size{Populations: 1, Particles: r.Method.Policy().Particles}, r.Manifest.Settings.Particles
 	if size.Particles == 0 {
 		size.Particles = min(trained, maxParticles)
 	}

@@ -16,11 +16,13 @@ import (
 
 	"github.com/torchmfc/torchmfc/torchmfc/internal/engine"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/fault"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/method"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/outside"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/job"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/policy"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/report"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/testbed"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/train"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/result"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/settings"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/testing/outside"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/testing/testbed"
 )
 
 var oneThread = engine.Options{Device: "cpu", Threads: 1}
@@ -39,14 +41,14 @@ func contents(t *testing.T, path string) []byte {
 	return content
 }
 
-func trained(t *testing.T, problem string, s method.Settings, sets ...string) *train.Run {
+func trained(t *testing.T, problem string, s settings.Settings, sets ...string) *policy.Stored {
 	t.Helper()
-	r, err := train.Train(t.Context(), train.Job{Problem: testbed.Load(t, problem, sets...), Settings: s, Dir: t.TempDir(), Hardware: oneThread})
+	r, err := job.Train(t.Context(), job.Job{Problem: testbed.Load(t, problem, sets...), Settings: s, Dir: t.TempDir(), Hardware: oneThread})
 	check(t, err)
 	return r
 }
 
-func written(t *testing.T, r *train.Run) (page string) {
+func written(t *testing.T, r *policy.Stored) (page string) {
 	t.Helper()
 	page = r.Path("report.html")
 	check(t, report.Write(t.Context(), r, oneThread, page))
@@ -86,10 +88,10 @@ func browse(t *testing.T, page string, labels map[string][]string) (v view) {
 }
 
 func TestPagesInABrowser(t *testing.T) {
-	small := method.Settings{Particles: 16, Iterations: 10}
+	small := settings.Settings{Particles: 16, Iterations: 10}
 	for _, c := range []struct {
 		problem  string
-		settings method.Settings
+		settings settings.Settings
 		steps    string
 		labels   map[string][]string
 		players  [][2]string
@@ -100,10 +102,10 @@ func TestPagesInABrowser(t *testing.T) {
 		{"flocking", small, "4", map[string][]string{
 			"feedback": {"a[0]", "a[1]"}, "population": {"x[0]", "x[1]", "v[0]", "v[1]"}, "series": {"distance"}, "cost": {"near_miss"},
 		}, [][2]string{{"t = 0", "t = 4"}, {"t = 0", "t = 4"}}},
-		{"die", method.Settings{Iterations: 10}, "5", map[string][]string{
+		{"die", settings.Settings{Iterations: 10}, "5", map[string][]string{
 			"training": {"exact optimum"}, "mass": {"x", "moving", "stopped"}, "stopping": {"stopping probability"},
 		}, [][2]string{{"n = 0", "n = 5"}}},
-		{"drones", method.Settings{Iterations: 3, Algorithm: "dynamic", Policy: "synchronous"}, "6", map[string][]string{
+		{"drones", settings.Settings{Iterations: 3, Algorithm: "dynamic", Policy: "synchronous"}, "6", map[string][]string{
 			"mass": {"row", "col", "letter"}, "stopping": {"n = 5"}, "totals": {"stopped"},
 		}, [][2]string{{"n = 0", "n = 6"}}},
 	} {
@@ -117,7 +119,7 @@ func TestPagesInABrowser(t *testing.T) {
 }
 
 func TestAUsersTextStaysText(t *testing.T) {
-	r := trained(t, "testdata/hostile.toml", method.Settings{Particles: 8, Iterations: 5})
+	r := trained(t, "testdata/hostile.toml", settings.Settings{Particles: 8, Iterations: 5})
 	page := written(t, r)
 
 	files, err := filepath.Glob(r.Path("report-figures", "*.svg"))
@@ -141,7 +143,7 @@ func TestAUsersTextStaysText(t *testing.T) {
 }
 
 func TestSizeDoesNotGrowWithThePopulation(t *testing.T) {
-	r := trained(t, "price-impact", method.Settings{Particles: 800, Iterations: 1}, "time.steps=100")
+	r := trained(t, "price-impact", settings.Settings{Particles: 800, Iterations: 1}, "time.steps=100")
 	sizes := map[int]int{}
 	for _, particles := range []int{800, 100_000} {
 		r.Manifest.Settings.Particles = particles
@@ -159,7 +161,7 @@ func TestSizeDoesNotGrowWithThePopulation(t *testing.T) {
 }
 
 func TestARunInProgressHasAPage(t *testing.T) {
-	r := trained(t, "die", method.Settings{Iterations: 3})
+	r := trained(t, "die", settings.Settings{Iterations: 3})
 	r.Result = nil
 	if page := contents(t, written(t, r)); !bytes.Contains(page, []byte("Training has not finished")) || !bytes.Contains(page, []byte(`id="mass"`)) {
 		t.Error("the page lacks its note or its figures")
@@ -167,7 +169,7 @@ func TestARunInProgressHasAPage(t *testing.T) {
 }
 
 func TestAPageReplacesOnlyAPage(t *testing.T) {
-	r := trained(t, "die", method.Settings{Iterations: 3})
+	r := trained(t, "die", settings.Settings{Iterations: 3})
 	written(t, r)
 	written(t, r)
 	check(t, os.WriteFile(r.Path("mine.html"), []byte("mine"), 0o600))
@@ -180,7 +182,7 @@ func TestAPageReplacesOnlyAPage(t *testing.T) {
 }
 
 func TestEstimate(t *testing.T) {
-	for want, e := range map[string]method.Estimate{
+	for want, e := range map[string]result.Estimate{
 		"0.9216 ± 0.0018": {Mean: 0.921598, Stderr: 0.00181},
 		"-11.94 ± 0.52":   {Mean: -11.9387, Stderr: 0.523},
 		"0.1300 ± 0.0060": {Mean: 0.13, Stderr: 0.006},

@@ -6,27 +6,27 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/torchmfc/torchmfc/torchmfc/internal/method"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/policy"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/problem"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/train"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/result"
 )
 
 // summary returns the tables at the top of a run's page.
-func summary(r *train.Run) []table {
+func summary(r *policy.Stored) []table {
 	if r.Result == nil {
 		return []table{settingsTable(r)}
 	}
 	return []table{resultTable(r.Problem, r.Result.Evaluation), settingsTable(r)}
 }
 
-func resultTable(p *problem.Problem, v *method.Evaluation) (t table) {
+func resultTable(p *problem.Problem, v *result.Evaluation) (t table) {
 	t.add("Cost", Estimate(v.Cost))
 	if v.Optimal != nil && v.Gap != nil {
 		gap := Estimate(*v.Gap)
 		if *v.Optimal != 0 {
 			gap += fmt.Sprintf(" (%.2g%%)", 100*v.Gap.Mean/math.Abs(*v.Optimal))
 		}
-		t.add("Exact optimum", Estimate(method.Estimate{Mean: *v.Optimal}))
+		t.add("Exact optimum", Estimate(result.Estimate{Mean: *v.Optimal}))
 		t.add("Gap to it", gap)
 	}
 	if v.Baseline != nil && v.Gain != nil {
@@ -44,7 +44,7 @@ func resultTable(p *problem.Problem, v *method.Evaluation) (t table) {
 	return t
 }
 
-func settingsTable(r *train.Run) (t table) {
+func settingsTable(r *policy.Stored) (t table) {
 	s := r.Manifest.Settings
 	policy := s.Embedding + " embedding"
 	if r.Problem.Stopping != nil {
@@ -54,7 +54,7 @@ func settingsTable(r *train.Run) (t table) {
 	t.add("Settings", fmt.Sprintf("%s preset, learning rate %.3g, seed %d", s.Preset, s.LearningRate, s.Seed))
 	if result := r.Result; result != nil {
 		t.add("Training", fmt.Sprintf("%d iterations in %.1f s on %s: %s. The policy is that of iteration %d.",
-			result.Iterations, result.Seconds, result.Device, train.Reason(result.Stopped).Explanation(), result.BestIteration))
+			result.Iterations, result.Seconds, result.Device, result.Stopped.Explanation(), result.BestIteration))
 	}
 	var params []string
 	for _, p := range r.Problem.Params {
@@ -83,7 +83,7 @@ func Batch(populations, particles int) string {
 }
 
 // Estimate writes a mean with the digits that its standard error supports.
-func Estimate(e method.Estimate) string {
+func Estimate(e result.Estimate) string {
 	if !(e.Stderr > 0) {
 		return strconv.FormatFloat(e.Mean, 'g', 6, 64)
 	}

@@ -9,9 +9,8 @@ import (
 	"gonum.org/v1/gonum/stat"
 
 	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/method"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/report/chart"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/run"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/result"
 )
 
 // maxPoints is the most points on a line.
@@ -22,10 +21,10 @@ var optimumStyle = chart.Style{Color: chart.Grey, Dashed: true}
 // history is a run's metrics as lines.
 type history struct {
 	loss, validation, timed chart.Line // timed is the validation cost against seconds
-	stageEnds               []run.Metric
+	stageEnds               []result.Metric
 }
 
-func newHistory(metrics []run.Metric, style chart.Style) history {
+func newHistory(metrics []result.Metric, style chart.Style) history {
 	h := history{loss: chart.Line{Style: style}, validation: chart.Line{Style: style}, timed: chart.Line{Style: style}}
 	add := func(l *chart.Line, x, y float64) {
 		if graph.Finite(y) {
@@ -85,7 +84,7 @@ func gapPanel(x chart.Axis, optimum float64, validations ...chart.Line) chart.Pa
 
 var iterationAxis = chart.Axis{Label: "iteration", Whole: true}
 
-func trainingFigure(metrics []run.Metric, optimum *float64) figure {
+func trainingFigure(metrics []result.Metric, optimum *float64) figure {
 	h := newHistory(metrics, chart.Nth(0))
 	h.loss.Thin = true
 	f := figure{Name: "training", Title: "Training", Caption: "The training loss is that of each iteration's own batch; the validation cost is on fixed noise."}
@@ -111,7 +110,7 @@ func trainingFigure(metrics []run.Metric, optimum *float64) figure {
 }
 
 // barFigure plots estimates as bars from zero, with whiskers of the given number of standard errors.
-func barFigure(label string, estimates []method.Figure, errors float64) chart.Figure {
+func barFigure(label string, estimates []result.Figure, errors float64) chart.Figure {
 	panel := chart.Panel{X: chart.Axis{Label: label}, Y: chart.Axis{Min: -0.6, Max: float64(len(estimates)) - 0.4, Reverse: true}}
 	for i, e := range estimates {
 		y := float64(i)
@@ -124,7 +123,7 @@ func barFigure(label string, estimates []method.Figure, errors float64) chart.Fi
 	return chart.Figure{Panels: []chart.Panel{panel}, Columns: 1, Width: chart.FullWidth, Height: 44 + 20*chart.Length(len(estimates))}
 }
 
-func termsFigure(terms []method.Figure) figure {
+func termsFigure(terms []result.Figure) figure {
 	shown, note := first(terms, 24, "terms")
 	f := figure{Name: "cost", Title: "Cost by term", Caption: "Means over the evaluation, with two standard errors to each side." + note}
 	for i, term := range shown {

@@ -8,36 +8,17 @@ import (
 	"fmt"
 	"io"
 	"maps"
-	"math"
 	"os"
 	"slices"
 
 	"github.com/nlpodyssey/safetensors"
 
 	"github.com/torchmfc/torchmfc/torchmfc/internal/fault"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
 )
 
-// Array is a float32 array in row-major order.
-type Array struct {
-	Shape  []int
-	Values []float32
-}
-
-// Arrays are arrays by name.
-type Arrays map[string]Array
-
-// Finite reports whether no element is NaN or infinite.
-func (arrays Arrays) Finite() bool {
-	for _, a := range arrays {
-		if slices.ContainsFunc(a.Values, func(v float32) bool { return !(math.Abs(float64(v)) <= math.MaxFloat32) }) {
-			return false
-		}
-	}
-	return true
-}
-
 // Encode writes the arrays in the safetensors format. The metadata has a checksum and, unless it is empty, the state.
-func (arrays Arrays) Encode(w io.Writer, state string) error {
+func Encode(w io.Writer, arrays graph.Arrays, state string) error {
 	views := map[string]safetensors.TensorView{}
 	for name, a := range arrays {
 		shape := make([]uint64, len(a.Shape))
@@ -59,7 +40,7 @@ func (arrays Arrays) Encode(w io.Writer, state string) error {
 	return safetensors.SerializeToWriter(views, metadata, w)
 }
 
-func readArrays(path string) (arrays Arrays, state string, err error) {
+func readArrays(path string) (arrays graph.Arrays, state string, err error) {
 	content, err := os.ReadFile(path)
 	if err != nil {
 		return nil, "", fault.Storage.Wrap(err)
@@ -72,7 +53,7 @@ func readArrays(path string) (arrays Arrays, state string, err error) {
 
 var errDamaged = errors.New("damaged")
 
-func decodeArrays(content []byte) (Arrays, string, error) {
+func decodeArrays(content []byte) (graph.Arrays, string, error) {
 	_, header, err := safetensors.ReadMetadata(content)
 	if err != nil {
 		return nil, "", err
@@ -89,9 +70,9 @@ func decodeArrays(content []byte) (Arrays, string, error) {
 	if digest(views, metadata["state"]) != metadata["sha256"] {
 		return nil, "", errors.New("its checksum does not match")
 	}
-	arrays := Arrays{}
+	arrays := graph.Arrays{}
 	for name, view := range views {
-		a := Array{Values: make([]float32, view.DataLen()/4)}
+		a := graph.Array{Values: make([]float32, view.DataLen()/4)}
 		for _, size := range view.Shape() {
 			a.Shape = append(a.Shape, int(size))
 		}

@@ -13,6 +13,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/torchmfc/torchmfc/torchmfc/internal/fault"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
 )
 
 // Checkpoint is all that training needs to go on exactly.
@@ -20,7 +21,7 @@ type Checkpoint struct {
 	// State is the loop's position.
 	State json.RawMessage
 	// Groups holds sets of arrays, such as the weights and Adam's moments, under names with no slash.
-	Groups map[string]Arrays
+	Groups map[string]graph.Arrays
 }
 
 // keptCheckpoints is the newest and the one before.
@@ -50,7 +51,7 @@ func (w *Writer) SaveCheckpoint(iteration int, c *Checkpoint) error {
 			return err
 		}
 	}
-	all := Arrays{}
+	all := graph.Arrays{}
 	for group, arrays := range c.Groups {
 		for name, a := range arrays {
 			all[group+"/"+name] = a
@@ -100,12 +101,12 @@ func (w *Writer) LoadCheckpoint(ctx context.Context) (*Checkpoint, error) {
 	return nil, nil
 }
 
-func grouped(all Arrays, state string) *Checkpoint {
-	c := &Checkpoint{State: json.RawMessage(state), Groups: map[string]Arrays{}}
+func grouped(all graph.Arrays, state string) *Checkpoint {
+	c := &Checkpoint{State: json.RawMessage(state), Groups: map[string]graph.Arrays{}}
 	for path, a := range all {
 		group, name, _ := strings.Cut(path, "/")
 		if c.Groups[group] == nil {
-			c.Groups[group] = Arrays{}
+			c.Groups[group] = graph.Arrays{}
 		}
 		c.Groups[group][name] = a
 	}

@@ -15,11 +15,13 @@ import (
 	"syscall"
 
 	"github.com/torchmfc/torchmfc/torchmfc/internal/fault"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/method"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/result"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/settings"
 )
 
-// Format is the version of the folder's layout.
-const Format = 1
+// Format is the version of the layout that new runs get. Every earlier one can be read and resumed.
+const Format = 2
 
 // The names in a run folder.
 const (
@@ -57,8 +59,8 @@ type Manifest struct {
 	Set     []string        `json:"set,omitempty"`
 
 	// Requested is what the user and the problem file asked for, and Settings has every default filled in.
-	Requested method.Settings `json:"requested"`
-	Settings  method.Settings `json:"settings"`
+	Requested settings.Settings `json:"requested"`
+	Settings  settings.Settings `json:"settings"`
 	// Extensions are the segments of the schedule after the first.
 	Extensions []Extension `json:"extensions,omitempty"`
 
@@ -85,11 +87,11 @@ type Result struct {
 	Segments      int                `json:"segments"`
 	Iterations    int                `json:"iterations"`
 	BestIteration int                `json:"best_iteration"`
-	Stopped       string             `json:"stopped"`
+	Stopped       result.Reason      `json:"stopped"`
 	Seconds       float64            `json:"seconds"` // of training, over all the processes that took part
 	Device        string             `json:"device"`
 	Engine        string             `json:"engine"`
-	Evaluation    *method.Evaluation `json:"evaluation"`
+	Evaluation    *result.Evaluation `json:"evaluation"`
 }
 
 // Manifest reads the manifest and the problem's files. Its error is [ErrNoRun] if there is none.
@@ -101,8 +103,8 @@ func (f Folder) Manifest() (*Manifest, error) {
 		return nil, fault.Input.Errorf("%s is %w: it has no %s", f, ErrNoRun, manifestFile)
 	case err != nil:
 		return nil, err
-	case version.Format != Format:
-		return nil, fault.Input.Errorf("%s has format %d, and this version of torchmfc reads format %d", f.Path(manifestFile), version.Format, Format)
+	case version.Format < 1 || version.Format > Format:
+		return nil, fault.Input.Errorf("%s has format %d, and this version of torchmfc reads formats up to %d", f.Path(manifestFile), version.Format, Format)
 	}
 	m := &Manifest{}
 	if err := f.readJSON(manifestFile, m); err != nil {
@@ -135,7 +137,7 @@ func (f Folder) Result() (*Result, error) {
 }
 
 // Policy reads the weights of the best policy so far.
-func (f Folder) Policy() (Arrays, error) {
+func (f Folder) Policy() (graph.Arrays, error) {
 	arrays, _, err := readArrays(f.Path(PolicyFile))
 	if missing(err) {
 		return nil, fault.Input.Errorf("%s has no policy yet; run the same train command to go on", f)

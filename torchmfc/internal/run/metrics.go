@@ -12,25 +12,12 @@ import (
 	"time"
 
 	"github.com/torchmfc/torchmfc/torchmfc/internal/fault"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/result"
 )
-
-// Metric is one row of metrics.csv.
-type Metric struct {
-	Iteration int // from 1
-	Stage     string
-	// Loss is the cost of the iteration's batch before the update. If it or GradientNorm is not finite,
-	// the update was skipped.
-	Loss, GradientNorm float64
-	Rate               float64
-	// Validation is the cost on fixed noise after the update, if Validated.
-	Validation float64
-	Validated  bool
-	Seconds    float64 // of training so far
-}
 
 var metricsHeader = []string{"iteration", "stage", "loss", "validation", "learning_rate", "gradient_norm", "seconds"}
 
-func (m Metric) record() []string {
+func formatMetric(m result.Metric) []string {
 	format := func(v float64) string { return strconv.FormatFloat(v, 'g', -1, 32) }
 	validation := ""
 	if m.Validated {
@@ -42,7 +29,7 @@ func (m Metric) record() []string {
 	}
 }
 
-func parseMetric(record []string) (m Metric, err error) {
+func parseMetric(record []string) (m result.Metric, err error) {
 	if len(record) != len(metricsHeader) {
 		return m, csv.ErrFieldCount
 	}
@@ -51,7 +38,7 @@ func parseMetric(record []string) (m Metric, err error) {
 		err = errors.Join(err, failure)
 		return v
 	}
-	m = Metric{Iteration: int(parse(record[0])), Stage: record[1], Loss: parse(record[2]), Validated: record[3] != ""}
+	m = result.Metric{Iteration: int(parse(record[0])), Stage: record[1], Loss: parse(record[2]), Validated: record[3] != ""}
 	if m.Validated {
 		m.Validation = parse(record[3])
 	}
@@ -61,7 +48,7 @@ func parseMetric(record []string) (m Metric, err error) {
 
 // scanMetrics calls visit on each row until it returns false or the rows end, as they do at one that
 // a killed writer left unfinished. It returns the length in bytes of the header and the accepted rows.
-func scanMetrics(r io.Reader, visit func(Metric) bool) (length int64, err error) {
+func scanMetrics(r io.Reader, visit func(result.Metric) bool) (length int64, err error) {
 	lines := bufio.NewReader(r)
 	for {
 		line, err := lines.ReadSlice('\n')
@@ -83,14 +70,14 @@ func scanMetrics(r io.Reader, visit func(Metric) bool) (length int64, err error)
 }
 
 // Metrics reads the rows written so far.
-func (f Folder) Metrics() (rows []Metric, err error) {
+func (f Folder) Metrics() (rows []result.Metric, err error) {
 	file, err := os.Open(f.Path(metricsFile))
 	if missing(err) {
 		return nil, nil
 	} else if err != nil {
 		return nil, fault.Storage.Wrap(err)
 	}
-	_, err = scanMetrics(file, func(m Metric) bool {
+	_, err = scanMetrics(file, func(m result.Metric) bool {
 		rows = append(rows, m)
 		return true
 	})
@@ -111,7 +98,7 @@ func (w *Writer) OpenMetrics(iteration int) error {
 		return fault.Storage.Wrap(err)
 	}
 	w.metrics = &metricsLog{file: file, rows: csv.NewWriter(file)}
-	length, err := scanMetrics(file, func(m Metric) bool { return m.Iteration <= iteration })
+	length, err := scanMetrics(file, func(m result.Metric) bool { return m.Iteration <= iteration })
 	if err == nil {
 		err = file.Truncate(length)
 	}
@@ -122,9 +109,9 @@ func (w *Writer) OpenMetrics(iteration int) error {
 }
 
 // Record adds a row. Readers see it within about a second.
-func (w *Writer) Record(m Metric) error {
+func (w *Writer) Record(m result.Metric) error {
 	log := w.metrics
-	if err := log.rows.Write(m.record()); err != nil || time.Since(log.flushed) < time.Second {
+	if err := log.rows.Write(formatMetric(m)); err != nil || time.Since(log.flushed) < time.Second {
 		return fault.Storage.Wrap(err)
 	}
 	return log.flush()

@@ -14,6 +14,8 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/torchmfc/torchmfc/torchmfc/internal/fault"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/result"
 )
 
 func must(t *testing.T, err error) {
@@ -43,7 +45,7 @@ func newRun(t *testing.T) *Writer {
 }
 
 func checkpointOf(v float32) *Checkpoint {
-	return &Checkpoint{State: []byte(`{"a":1}`), Groups: map[string]Arrays{"weights": {"a/b": {Shape: []int{1, 2}, Values: []float32{v, -1}}}}}
+	return &Checkpoint{State: []byte(`{"a":1}`), Groups: map[string]graph.Arrays{"weights": {"a/b": {Shape: []int{1, 2}, Values: []float32{v, -1}}}}}
 }
 
 func TestManifestSurvivesAMove(t *testing.T) {
@@ -59,9 +61,9 @@ func TestManifestSurvivesAMove(t *testing.T) {
 	_, err = moved.Manifest()
 	wantError(t, err, fault.Storage, "has changed")
 
-	must(t, os.WriteFile(moved.Path(manifestFile), []byte(`{"format": 2, "name": []}`), 0o666))
+	must(t, os.WriteFile(moved.Path(manifestFile), []byte(`{"format": 3, "name": []}`), 0o666))
 	_, err = moved.Manifest()
-	wantError(t, err, fault.Input, "format 2")
+	wantError(t, err, fault.Input, "format 3")
 }
 
 func TestLockRefusesOthers(t *testing.T) {
@@ -80,7 +82,7 @@ func TestLockRefusesOthers(t *testing.T) {
 func TestAnyDamageToACheckpointIsSeen(t *testing.T) {
 	var whole bytes.Buffer
 	want := checkpointOf(3).Groups["weights"]
-	must(t, want.Encode(&whole, "state"))
+	must(t, Encode(&whole, want, "state"))
 	for i := range whole.Len() {
 		if _, _, err := decodeArrays(whole.Bytes()[:i]); err == nil {
 			t.Errorf("a file cut at byte %d was read", i)
@@ -136,7 +138,7 @@ func TestMetricsResumeFromAnyCut(t *testing.T) {
 	write := func(after, last int) []byte {
 		must(t, w.OpenMetrics(after))
 		for i := after + 1; i <= last; i++ {
-			must(t, w.Record(Metric{Iteration: i, Stage: "step 1, soft", Loss: math.NaN(), Validation: 0.5, Validated: i%2 == 0, Seconds: 12.5}))
+			must(t, w.Record(result.Metric{Iteration: i, Stage: "step 1, soft", Loss: math.NaN(), Validation: 0.5, Validated: i%2 == 0, Seconds: 12.5}))
 		}
 		must(t, errors.Join(w.metrics.flush(), w.metrics.close()))
 		w.metrics = nil

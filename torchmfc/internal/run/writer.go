@@ -13,6 +13,7 @@ import (
 	"github.com/google/renameio/v2"
 
 	"github.com/torchmfc/torchmfc/torchmfc/internal/fault"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
 )
 
 // Writer is the one process that may change a folder. The system releases its lock if it dies.
@@ -98,7 +99,7 @@ func (w *Writer) Reopen() error {
 }
 
 // SavePolicy replaces the policy.
-func (w *Writer) SavePolicy(weights Arrays) error {
+func (w *Writer) SavePolicy(weights graph.Arrays) error {
 	return writeArrays(w.Path(PolicyFile), weights, "")
 }
 
@@ -118,11 +119,11 @@ func (w *Writer) writeJSON(name string, v any) error {
 	})
 }
 
-func writeArrays(path string, arrays Arrays, state string) error {
+func writeArrays(path string, arrays graph.Arrays, state string) error {
 	if !arrays.Finite() {
 		return fault.Diverged.Errorf("%s was not written: the weights are not finite", path)
 	}
-	return replace(path, func(out io.Writer) error { return arrays.Encode(out, state) })
+	return replace(path, func(out io.Writer) error { return Encode(out, arrays, state) })
 }
 
 // replace writes a file so that even after a power cut it is either whole or as it was.

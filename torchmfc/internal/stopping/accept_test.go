@@ -8,15 +8,15 @@ import (
 	"time"
 
 	"github.com/torchmfc/torchmfc/torchmfc/internal/engine"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/method"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/plain"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/policy"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/settings"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/stopping"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/testbed"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/train"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/testing/testbed"
 )
 
 // reaches trains with default settings on each seed, and compares a measure of the cost with the optimum.
-func reaches(t *testing.T, source string, s method.Settings, seeds int, optimum float64, cost func(*testing.T, *train.Run) float64) {
+func reaches(t *testing.T, source string, s settings.Settings, seeds int, optimum float64, cost func(*testing.T, *policy.Stored) float64) {
 	t.Helper()
 	p := testbed.Load(t, source)
 	t.Run(fmt.Sprintf("%s/%s/%s", p.Name, s.Algorithm, s.Policy), func(t *testing.T) {
@@ -32,14 +32,14 @@ func reaches(t *testing.T, source string, s method.Settings, seeds int, optimum 
 	})
 }
 
-func reported(_ *testing.T, r *train.Run) float64 { return r.Result.Evaluation.Cost.Mean }
+func reported(_ *testing.T, r *policy.Stored) float64 { return r.Result.Evaluation.Cost.Mean }
 
 func TestAcceptSmallExamples(t *testing.T) {
 	testbed.Accept(t)
 	for name, values := range optima {
 		for _, algorithm := range algorithms {
 			for i, class := range classes {
-				reaches(t, name, method.Settings{Algorithm: algorithm, Policy: class}, 5, values[i], reported)
+				reaches(t, name, settings.Settings{Algorithm: algorithm, Policy: class}, 5, values[i], reported)
 			}
 		}
 	}
@@ -48,7 +48,7 @@ func TestAcceptSmallExamples(t *testing.T) {
 func TestAcceptFurtherProblems(t *testing.T) {
 	testbed.Accept(t)
 	for _, algorithm := range algorithms {
-		s := method.Settings{Algorithm: algorithm, Policy: stopping.Asynchronous}
+		s := settings.Settings{Algorithm: algorithm, Policy: stopping.Asynchronous}
 		reaches(t, "testdata/put.toml", s, 3, putOptimum(), reported)
 		reaches(t, "testdata/parking.toml", s, 3, parkingOptimum(), reported)
 		reaches(t, "testdata/ferry.toml", s, 3, ferry.best(t, false, true), ferry.costOf)
@@ -62,7 +62,7 @@ func TestAcceptDrones(t *testing.T) {
 		for algorithm, allowed := range map[string]float64{stopping.Direct: 1.5e-4, stopping.Dynamic: 1e-3} {
 			t.Run(letter+"/"+algorithm, func(t *testing.T) {
 				start := time.Now()
-				r := trained(t, testbed.Load(t, letter), method.Settings{Algorithm: algorithm}, onCPU)
+				r := trained(t, testbed.Load(t, letter), settings.Settings{Algorithm: algorithm}, onCPU)
 				v := r.Result.Evaluation
 				t.Logf("cost %.3e ± %.1e, overlap %.3f, %.1f s", v.Cost.Mean, v.Cost.Stderr, v.Extra[0].Mean, time.Since(start).Seconds())
 				if v.Populations < 1000 || v.Cost.Mean > bound+allowed || v.Cost.Mean < bound-3*v.Cost.Stderr {
@@ -85,7 +85,7 @@ func TestAcceptLargeGrid(t *testing.T) {
 	testbed.Accept(t)
 	for algorithm, iterations := range map[string]int{stopping.Direct: 60, stopping.Dynamic: 4} {
 		t.Run(algorithm, func(t *testing.T) {
-			r := trained(t, testbed.Load(t, "testdata/grid.toml"), method.Settings{Algorithm: algorithm, Iterations: iterations}, onCPU)
+			r := trained(t, testbed.Load(t, "testdata/grid.toml"), settings.Settings{Algorithm: algorithm, Iterations: iterations}, onCPU)
 			var usage syscall.Rusage
 			if err := syscall.Getrusage(syscall.RUSAGE_SELF, &usage); err != nil {
 				t.Fatal(err)

@@ -11,8 +11,8 @@ import (
 
 	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/key"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/method"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/plain"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/result"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/torch"
 )
 
@@ -63,17 +63,17 @@ func (c *crowd) measure(ctx context.Context, e *plain.Engine, w plain.Weights, p
 	return measurement{terms, append(c.outcomeFigures(outcomes),
 		figure("mean field cost", limitCosts),
 		figure("cost above the mean field", excess),
-		method.Figure{Name: "distance to the mean field", Estimate: squareRoot(method.Estimated(squaredDistances))},
+		result.Figure{Name: "distance to the mean field", Estimate: squareRoot(result.Estimated(squaredDistances))},
 	)}, nil
 }
 
 // squareRoot carries a standard error through the root, to first order.
-func squareRoot(square method.Estimate) method.Estimate {
+func squareRoot(square result.Estimate) result.Estimate {
 	if square.Mean == 0 {
 		return square
 	}
 	root := math.Sqrt(square.Mean)
-	return method.Estimate{Mean: root, Stderr: square.Stderr / (2 * root)}
+	return result.Estimate{Mean: root, Stderr: square.Stderr / (2 * root)}
 }
 
 // game is one batch of populations of agents.

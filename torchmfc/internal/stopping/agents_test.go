@@ -9,26 +9,26 @@ import (
 
 	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/key"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/method"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/plain"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/result"
 )
 
 // play returns the cost of real agents under a stopping probability, and the other figures by name.
-func play(t *testing.T, e *plain.Engine, m *model, probability *graph.Node, agents, populations int) (method.Estimate, map[string]method.Estimate) {
+func play(t *testing.T, e *plain.Engine, m *model, probability *graph.Node, agents, populations int) (result.Estimate, map[string]result.Estimate) {
 	t.Helper()
 	c := &crowd{model: m, agents: agents}
 	got, err := c.measure(t.Context(), e, nil, probability, populations, key.Key{Seed: int64(agents)})
 	if err != nil {
 		t.Fatal(err)
 	}
-	figures := map[string]method.Estimate{}
+	figures := map[string]result.Estimate{}
 	for _, f := range got.extra {
 		figures[f.Name] = f.Estimate
 	}
-	return method.Estimated(got.terms.Total()), figures
+	return result.Estimated(got.terms.Total()), figures
 }
 
-func agrees(got method.Estimate, want float64) bool {
+func agrees(got result.Estimate, want float64) bool {
 	return math.Abs(got.Mean-want) <= 4*got.Stderr+1e-6
 }
 

@@ -3,6 +3,7 @@ package stopping
 import (
 	"github.com/torchmfc/torchmfc/torchmfc/internal/method"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/problem"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/settings"
 )
 
 // Benchmark returns the Direct Approach as speed comparisons time it: the preset's asynchronous
@@ -12,7 +13,7 @@ func Benchmark(p *problem.Problem, preset string, populations int) (method.Metho
 	if err != nil {
 		return nil, err
 	}
-	m, err := newSolver(p, model.withDefaults(method.Settings{Preset: preset, Populations: populations, LearningRate: 1e-3, Scales: &method.Scales{Cost: 0.01}}))
+	m, err := newSolver(p, model.withDefaults(settings.Settings{Preset: preset, Populations: populations, LearningRate: 1e-3, Scales: &settings.Scales{Cost: 0.01}}))
 	if err != nil {
 		return nil, err
 	}

@@ -12,8 +12,8 @@ import (
 	"github.com/torchmfc/torchmfc/torchmfc/internal/fault"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/key"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/method"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/plain"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/result"
 )
 
 const (
@@ -22,7 +22,7 @@ const (
 )
 
 // Evaluate measures the mean field, or with size.Particles that many real agents.
-func (m *solver) Evaluate(ctx context.Context, e *plain.Engine, w plain.Weights, size plain.Size, seed int64) (*method.Evaluation, error) {
+func (m *solver) Evaluate(ctx context.Context, e *plain.Engine, w plain.Weights, size graph.Size, seed int64) (*result.Evaluation, error) {
 	agents, populations := size.Particles, cmp.Or(size.Populations, m.samples(m.affordable(1<<27, evaluationSamples)))
 	if agents != 0 {
 		populations = cmp.Or(size.Populations, m.affordable(1<<23, evaluationSamples))
@@ -47,35 +47,35 @@ func (m *solver) Evaluate(ctx context.Context, e *plain.Engine, w plain.Weights,
 		return nil, err
 	}
 
-	result := &method.Evaluation{Particles: agents, Populations: populations, Samples: policy.terms.Total(), Extra: policy.extra}
-	if result.Cost = method.Estimated(result.Samples); !graph.Finite(result.Cost.Mean) {
+	v := &result.Evaluation{Particles: agents, Populations: populations, Samples: policy.terms.Total(), Extra: policy.extra}
+	if v.Cost = result.Estimated(v.Samples); !graph.Finite(v.Cost.Mean) {
 		return nil, fault.Input.Errorf("%s: the cost is not finite on some of the evaluated paths", m.source.Name)
 	}
 	for i, term := range m.own.Costs {
-		result.Terms = append(result.Terms, figure(term.Name, policy.terms[i]))
+		v.Terms = append(v.Terms, figure(term.Name, policy.terms[i]))
 	}
 	if costs := idle.terms.Total(); graph.Finite(floats.Sum(costs)) {
-		result.Baseline = new(method.Estimated(costs))
-		floats.Sub(costs, result.Samples)
-		result.Gain = new(method.Estimated(costs))
+		v.Baseline = new(result.Estimated(costs))
+		floats.Sub(costs, v.Samples)
+		v.Gain = new(result.Estimated(costs))
 	}
 	// Among finitely many agents, a synchronous policy can profit from the chance in their distribution.
 	if synchronous := m.settings.Policy == Synchronous; agents == 0 || !synchronous {
 		if optimum, known := exact.Induction(m.source, synchronous); known {
-			result.Optimal, result.Gap = &optimum, &method.Estimate{Mean: result.Cost.Mean - optimum, Stderr: result.Cost.Stderr}
+			v.Optimal, v.Gap = &optimum, &result.Estimate{Mean: v.Cost.Mean - optimum, Stderr: v.Cost.Stderr}
 		}
 	}
-	return result, nil
+	return v, nil
 }
 
 // measurement is the samples of a cost's terms, and the other figures of the same paths.
 type measurement struct {
 	terms plain.Samples
-	extra []method.Figure
+	extra []result.Figure
 }
 
-func figure(name string, samples []float64) method.Figure {
-	return method.Figure{Name: name, Estimate: method.Estimated(samples)}
+func figure(name string, samples []float64) result.Figure {
+	return result.Figure{Name: name, Estimate: result.Estimated(samples)}
 }
 
 // meanField measures a stopping probability.
@@ -90,7 +90,7 @@ func (m *model) meanField(ctx context.Context, e *plain.Engine, w plain.Weights,
 	return measurement{samples[:terms], m.outcomeFigures(samples[terms:])}, nil
 }
 
-func (m *model) outcomeFigures(samples plain.Samples) (figures []method.Figure) {
+func (m *model) outcomeFigures(samples plain.Samples) (figures []result.Figure) {
 	for i, outcome := range m.outcomes {
 		if f := figure(outcome.Name, samples[i]); graph.Finite(f.Mean) {
 			figures = append(figures, f)

@@ -18,7 +18,9 @@ import (
 	"github.com/torchmfc/torchmfc/torchmfc/internal/method"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/plain"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/problem"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/testbed"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/result"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/settings"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/testing/testbed"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/torch"
 )
 
@@ -33,7 +35,7 @@ func loadModel(t *testing.T, name string, sets ...string) *model {
 
 func withEngine(t *testing.T, f func(e *plain.Engine)) {
 	t.Helper()
-	if err := engine.Run(t.Context(), engine.Options{Device: "cpu"}, func(e *engine.Engine) error {
+	if err := engine.With(t.Context(), engine.Options{Device: "cpu"}, func(e *engine.Engine) error {
 		f(e.Engine)
 		return nil
 	}); err != nil {
@@ -107,7 +109,7 @@ func TestBadProblemsAndSettingsAreRefused(t *testing.T) {
 	withEngine(t, func(e *plain.Engine) {
 		for _, c := range []struct {
 			want, name, set string
-			settings        method.Settings
+			settings        settings.Settings
 		}{
 			{want: "move.prob: the probabilities of the moves from x = 4 sum to 0, not 1", name: "uniform", set: "move.prob=to.x == x + 1"},
 			{want: "the probabilities of the moves from x = 3 sum to 1.", name: "congestion", set: "move.prob=(1 + (x == 3)*mass)/6"},
@@ -115,12 +117,12 @@ func TestBadProblemsAndSettingsAreRefused(t *testing.T) {
 			{want: "has a negative weight", name: "congestion", set: "stickiness=20"},
 			{want: "cost.stop", name: "die", set: "cost.stop=log(mass - 0.5)"},
 			{want: "cost.terminal", name: "drones", set: "cost.terminal=block_row"},
-			{want: "at most 1000 steps", name: "die", set: "time.steps=1001", settings: method.Settings{Algorithm: Dynamic}},
-			{want: "direct, dynamic", name: "die", settings: method.Settings{Algorithm: "greedy"}},
-			{want: "asynchronous, synchronous", name: "die", settings: method.Settings{Policy: "both"}},
-			{want: "embedding applies to control problems", name: "die", settings: method.Settings{Embedding: "moments"}},
-			{want: "eval --particles", name: "die", settings: method.Settings{Particles: 100}},
-			{want: "multiple of 32", name: "die", settings: method.Settings{Preset: method.Paper, Width: 100}},
+			{want: "at most 1000 steps", name: "die", set: "time.steps=1001", settings: settings.Settings{Algorithm: Dynamic}},
+			{want: "direct, dynamic", name: "die", settings: settings.Settings{Algorithm: "greedy"}},
+			{want: "asynchronous, synchronous", name: "die", settings: settings.Settings{Policy: "both"}},
+			{want: "embedding applies to control problems", name: "die", settings: settings.Settings{Embedding: "moments"}},
+			{want: "eval --particles", name: "die", settings: settings.Settings{Particles: 100}},
+			{want: "multiple of 32", name: "die", settings: settings.Settings{Preset: settings.Paper, Width: 100}},
 		} {
 			src, err := problem.Read(c.name)
 			if err != nil {
@@ -140,7 +142,7 @@ func TestBadProblemsAndSettingsAreRefused(t *testing.T) {
 func TestThePapersNetworkHasItsSize(t *testing.T) {
 	m := loadModel(t, "drones")
 	for algorithm, want := range map[string]int{Direct: 1_347_585, Dynamic: 50 * 1_265_153} {
-		s, err := newSolver(m.source, m.withDefaults(method.Settings{Preset: method.Paper, Algorithm: algorithm, Scales: &method.Scales{Cost: 1}}))
+		s, err := newSolver(m.source, m.withDefaults(settings.Settings{Preset: settings.Paper, Algorithm: algorithm, Scales: &settings.Scales{Cost: 1}}))
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -164,5 +166,5 @@ func FlatOverlap(t *testing.T, e *plain.Engine, policy method.Method, w plain.We
 	if err != nil {
 		t.Fatal(err)
 	}
-	return method.Estimated(samples[0]).Mean
+	return result.Estimated(samples[0]).Mean
 }

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/method"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/settings"
 )
 
 // network is a policy before its sigmoid.
@@ -30,12 +30,12 @@ func (n *network) weightsAt(step int) (weights []*graph.Weight) {
 type builder struct {
 	*model
 	network
-	settings method.Settings
+	settings settings.Settings
 }
 
 func (m *solver) newNetwork() network {
 	b := &builder{model: m.model, settings: m.settings}
-	if m.settings.Preset == method.Paper {
+	if m.settings.Preset == settings.Paper {
 		b.residual()
 	} else {
 		b.perceptron()

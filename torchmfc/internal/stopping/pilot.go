@@ -11,12 +11,12 @@ import (
 
 	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/key"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/method"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/plain"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/settings"
 )
 
 // pilot checks the problem under random policies from the training laws, and measures its scales.
-func (m *model) pilot(ctx context.Context, e *plain.Engine, seed int64) (*method.Scales, error) {
+func (m *model) pilot(ctx context.Context, e *plain.Engine, seed int64) (*settings.Scales, error) {
 	p, k := m.program(0, m.mixedStart(), m.randomPolicy()), key.Key{Seed: seed, Purpose: key.Pilot}
 	size := m.size(m.affordable(1<<21, 256))
 	if err := m.audit(e, p, nil, size, k); err != nil {
@@ -30,13 +30,13 @@ func (m *model) pilot(ctx context.Context, e *plain.Engine, seed int64) (*method
 	if err != nil {
 		return nil, err
 	}
-	scales := &method.Scales{Cost: typicalDeviation(samples[:terms].Total())}
+	scales := &settings.Scales{Cost: typicalDeviation(samples[:terms].Total())}
 	for i, draw := range m.Observe {
 		if scales.Features == nil {
-			scales.Features = map[string]method.Scale{}
+			scales.Features = map[string]settings.Scale{}
 		}
 		center, spread := stat.MeanStdDev(samples[terms+i], nil)
-		scales.Features[draw.Name] = method.Scale{Center: center, Spread: cmp.Or(spread, 1)}
+		scales.Features[draw.Name] = settings.Scale{Center: center, Spread: cmp.Or(spread, 1)}
 	}
 	return scales, nil
 }
@@ -51,7 +51,7 @@ func typicalDeviation(costs []float64) float64 {
 }
 
 // audit runs one batch, and refuses moves that are not laws and costs that are not finite along its paths.
-func (m *model) audit(e *plain.Engine, p *graph.Program, w plain.Weights, size plain.Size, k key.Key) (err error) {
+func (m *model) audit(e *plain.Engine, p *graph.Program, w plain.Weights, size graph.Size, k key.Key) (err error) {
 	var record []*graph.Node
 	if !m.kernel.Fixed() {
 		total, negative := m.kernel.Audit(m.g.Fork())

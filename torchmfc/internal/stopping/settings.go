@@ -9,9 +9,9 @@ import (
 
 	"github.com/torchmfc/torchmfc/torchmfc/internal/fault"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/method"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/plain"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/problem"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/settings"
 )
 
 // The algorithms and the policy classes.
@@ -27,7 +27,7 @@ const (
 const maxDynamicSteps = 1000
 
 // Resolve checks the settings and the problem, and fills in every default and scale.
-func Resolve(ctx context.Context, e *plain.Engine, p *problem.Problem, s method.Settings) (method.Settings, error) {
+func Resolve(ctx context.Context, e *plain.Engine, p *problem.Problem, s settings.Settings) (settings.Settings, error) {
 	if err := refuseControlSettings(s); err != nil {
 		return s, err
 	}
@@ -43,7 +43,7 @@ func Resolve(ctx context.Context, e *plain.Engine, p *problem.Problem, s method.
 	return s, err
 }
 
-func refuseControlSettings(s method.Settings) error {
+func refuseControlSettings(s settings.Settings) error {
 	if s.Particles != 0 {
 		return fault.Input.Errorf("particles: a stopping problem trains on the mean field itself; eval --particles plays its policy with real agents")
 	}
@@ -55,11 +55,11 @@ func refuseControlSettings(s method.Settings) error {
 	return nil
 }
 
-func (m *model) withDefaults(s method.Settings) method.Settings {
-	s.Preset, s.Algorithm, s.Policy = cmp.Or(s.Preset, method.Tuned), cmp.Or(s.Algorithm, Direct), cmp.Or(s.Policy, Asynchronous)
+func (m *model) withDefaults(s settings.Settings) settings.Settings {
+	s.Preset, s.Algorithm, s.Policy = cmp.Or(s.Preset, settings.Tuned), cmp.Or(s.Algorithm, Direct), cmp.Or(s.Policy, Asynchronous)
 	d := m.tunedDefaults(s.Algorithm)
-	if s.Preset == method.Paper {
-		d = method.Settings{Width: 128, Depth: 3, Populations: 128, LearningRate: 1e-4, Iterations: 10_000}
+	if s.Preset == settings.Paper {
+		d = settings.Settings{Width: 128, Depth: 3, Populations: 128, LearningRate: 1e-4, Iterations: 10_000}
 		if len(m.Space) > 1 {
 			d.Width, d.Depth = 256, 5
 		}
@@ -70,8 +70,8 @@ func (m *model) withDefaults(s method.Settings) method.Settings {
 	return s
 }
 
-func (m *model) tunedDefaults(algorithm string) method.Settings {
-	d := method.Settings{Width: 64, Depth: 2, Iterations: 1500, LearningRate: 1e-2 * min(1, 10/math.Sqrt(float64(m.Cells)))}
+func (m *model) tunedDefaults(algorithm string) settings.Settings {
+	d := settings.Settings{Width: 64, Depth: 2, Iterations: 1500, LearningRate: 1e-2 * min(1, 10/math.Sqrt(float64(m.Cells)))}
 	// Small problems get more populations, which cost them almost nothing.
 	d.Populations = max(m.affordable(1<<12, 128), m.affordable(1<<22, 16))
 	if m.Cells*m.steps <= 128 && !m.noisy() {
@@ -92,7 +92,7 @@ func (m *model) affordable(values, most int) int {
 	return min(max(values/m.steps/max(m.Cells, len(m.kernel.Pairs.Partner)/4), 2), most)
 }
 
-func checkSettings(p *problem.Problem, s method.Settings) error {
+func checkSettings(p *problem.Problem, s settings.Settings) error {
 	if err := cmp.Or(
 		oneOf("algorithm", s.Algorithm, Direct, Dynamic),
 		oneOf("policy", s.Policy, Asynchronous, Synchronous),
@@ -100,7 +100,7 @@ func checkSettings(p *problem.Problem, s method.Settings) error {
 		return err
 	}
 	switch {
-	case s.Preset == method.Paper && (s.Width%normGroups != 0 || s.Width == normGroups):
+	case s.Preset == settings.Paper && (s.Width%normGroups != 0 || s.Width == normGroups):
 		return fault.Input.Errorf("width must be a multiple of %d from %d up for the paper's network, not %d", normGroups, 2*normGroups, s.Width)
 	case s.Algorithm == Dynamic && p.Steps > maxDynamicSteps:
 		return fault.Input.Errorf("algorithm dynamic takes at most %d steps, not %d; use direct", maxDynamicSteps, p.Steps)

@@ -5,12 +5,12 @@ import (
 
 	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/method"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/plain"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/settings"
 )
 
 // schedule returns the stages of the settings' algorithm and preset.
 func (m *solver) schedule() []method.Stage {
-	switch paper := m.settings.Preset == method.Paper; {
+	switch paper := m.settings.Preset == settings.Paper; {
 	case m.settings.Algorithm == Dynamic && paper:
 		return m.sweep(true, func(step int) method.Stage { return m.paperStage(fmt.Sprint("step ", step), step) })
 	case m.settings.Algorithm == Dynamic:
@@ -48,8 +48,8 @@ func (m *solver) validated(stage method.Stage) method.Stage {
 	return stage
 }
 
-func (m *model) size(populations int) plain.Size {
-	return plain.Size{Populations: populations, Particles: m.Cells}
+func (m *model) size(populations int) graph.Size {
+	return graph.Size{Populations: populations, Particles: m.Cells}
 }
 
 // samples returns how many populations measure the policy: one, unless there is common noise.

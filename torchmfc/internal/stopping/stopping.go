@@ -12,6 +12,7 @@ import (
 	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/method"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/problem"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/settings"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/transition"
 )
 
@@ -117,7 +118,7 @@ const (
 // solver is a model under a neural policy.
 type solver struct {
 	*model
-	settings method.Settings
+	settings settings.Settings
 	network  network
 
 	probability *graph.Node
@@ -127,7 +128,7 @@ type solver struct {
 
 // New returns the method for settings that [Resolve] returned. The problem may differ from the
 // resolved one in its start, moves and costs.
-func New(p *problem.Problem, resolved method.Settings) (method.Method, error) {
+func New(p *problem.Problem, resolved settings.Settings) (method.Method, error) {
 	m, err := newSolver(p, resolved)
 	if err != nil {
 		return nil, err
@@ -136,7 +137,7 @@ func New(p *problem.Problem, resolved method.Settings) (method.Method, error) {
 	return m, nil
 }
 
-func newSolver(p *problem.Problem, resolved method.Settings) (*solver, error) {
+func newSolver(p *problem.Problem, resolved settings.Settings) (*solver, error) {
 	if resolved.Scales == nil {
 		return nil, fault.Input.Errorf("the settings of %s lack their scales", p.Name)
 	}

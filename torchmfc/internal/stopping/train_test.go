@@ -5,12 +5,13 @@ import (
 
 	"github.com/torchmfc/torchmfc/torchmfc/internal/engine"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/method"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/job"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/plain"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/policy"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/problem"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/settings"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/stopping"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/torch"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/train"
 )
 
 var (
@@ -29,9 +30,9 @@ var (
 	}
 )
 
-func trained(t *testing.T, p *problem.Problem, s method.Settings, o engine.Options) *train.Run {
+func trained(t *testing.T, p *problem.Problem, s settings.Settings, o engine.Options) *policy.Stored {
 	t.Helper()
-	r, err := train.Train(t.Context(), train.Job{Problem: p, Settings: s, Dir: t.TempDir(), Hardware: o})
+	r, err := job.Train(t.Context(), job.Job{Problem: p, Settings: s, Dir: t.TempDir(), Hardware: o})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -39,7 +40,7 @@ func trained(t *testing.T, p *problem.Problem, s method.Settings, o engine.Optio
 }
 
 // use calls f with an engine that holds a run's weights.
-func use(t *testing.T, r *train.Run, f func(*engine.Engine, plain.Weights) error) {
+func use(t *testing.T, r *policy.Stored, f func(*engine.Engine, plain.Weights) error) {
 	t.Helper()
 	if err := r.Use(t.Context(), onCPU, f); err != nil {
 		t.Fatal(err)
@@ -47,7 +48,7 @@ func use(t *testing.T, r *train.Run, f func(*engine.Engine, plain.Weights) error
 }
 
 // asRule queries a run's policy, one population at a time.
-func asRule(e *engine.Engine, r *train.Run, w plain.Weights) rule {
+func asRule(e *engine.Engine, r *policy.Stored, w plain.Weights) rule {
 	policy := r.Method.Policy()
 	return func(step, _ int, active, stopped []float64) (chances []float64) {
 		e.Inference(func() {
@@ -62,7 +63,7 @@ func asRule(e *engine.Engine, r *train.Run, w plain.Weights) rule {
 }
 
 // costOf is the exact cost of a run's policy in a reference problem.
-func (ref reference) costOf(t *testing.T, r *train.Run) (cost float64) {
+func (ref reference) costOf(t *testing.T, r *policy.Stored) (cost float64) {
 	t.Helper()
 	use(t, r, func(e *engine.Engine, w plain.Weights) error {
 		cost = ref.cost(asRule(e, r, w))

@@ -10,9 +10,9 @@ import (
 	"github.com/torchmfc/torchmfc/torchmfc/internal/key"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/method"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/plain"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/policy"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/problem"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/torch"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/train"
 )
 
 // Path is one scalar over time, as [Times, Populations, Particles]. A common value has one particle.
@@ -54,7 +54,7 @@ func Vectors(paths []Path) (vectors []Vector) {
 
 // Trace is one simulated batch.
 type Trace struct {
-	plain.Size
+	graph.Size
 	// Clock is "t", or "n" in a stopping problem. Times holds it at each step and at the horizon.
 	Clock string
 	Times []float64
@@ -82,7 +82,7 @@ func Clock(p *problem.Problem) (name string, dt float64) {
 
 // Request says what to simulate.
 type Request struct {
-	plain.Size
+	graph.Size
 	// Seed keys the noise, which is an evaluation's.
 	Seed int64
 	// Series are formulas of the problem's states, controls and noises.
@@ -92,13 +92,13 @@ type Request struct {
 }
 
 // Record simulates one batch under a run's policy. It refuses a batch that would not fit in memory.
-func Record(ctx context.Context, r *train.Run, hardware engine.Options, q Request) (t *Trace, err error) {
+func Record(ctx context.Context, r *policy.Stored, hardware engine.Options, q Request) (t *Trace, err error) {
 	program := *r.Method.Program()
 	if !q.Costs {
 		program.Costs = nil
 	}
 	err = r.Use(ctx, hardware, func(e *engine.Engine, w plain.Weights) error {
-		if err := train.CheckSize(e, r.Problem, q.Size); err != nil {
+		if err := policy.CheckSize(e, r.Problem, q.Size); err != nil {
 			return err
 		}
 		// Each path is held as noise, as the loop's result, joined to its last step, on the host, and in a file's order.
@@ -161,7 +161,7 @@ func nodes(lists ...[]problem.Named) (all []*graph.Node) {
 // recording holds the recorded nodes at every step, on the engine's device.
 type recording struct {
 	*plain.Engine
-	size    plain.Size
+	size    graph.Size
 	steps   int
 	history map[*graph.Node]torch.Tensor
 }

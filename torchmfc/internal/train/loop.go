@@ -1,4 +1,5 @@
-// Package train has the one training loop of control and stopping, and drives it in a run folder.
+// Package train is the training loop. It knows no method and no file: it follows a schedule of stages, and
+// reports and saves through hooks.
 package train
 
 import (
@@ -17,7 +18,7 @@ import (
 	"github.com/torchmfc/torchmfc/torchmfc/internal/key"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/method"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/plain"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/run"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/result"
 )
 
 const (
@@ -33,26 +34,29 @@ const (
 
 // Progress describes one iteration.
 type Progress struct {
-	run.Metric
+	result.Metric
 	// Planned is the iteration at which the schedule's segment ends, or 0 while validation decides that.
 	Planned int
 }
 
-// loop runs one segment of the schedule. Its state can be saved between any two iterations, and no
+// Loop runs one segment of the schedule. Its state can be saved between any two iterations, and no
 // weight depends on when that happens.
-type loop struct {
-	*state
-	engine *plain.Engine
-	stages []method.Stage
-	list   []*graph.Weight
-	seed   int64
+type Loop struct {
+	*State
+	Engine  *plain.Engine
+	Stages  []method.Stage
+	Weights []*graph.Weight
+	Seed    int64
+
+	// ValidateEvery, if positive, adds validations to the metrics, and CheckpointEvery replaces
+	// saving by the clock. Both are in iterations, and neither changes a weight or the policy.
+	ValidateEvery, CheckpointEvery int
+	// Record is given each iteration in order, and Save each state that training can go on from.
+	Record func(Progress) error
+	Save   func(*State) error
+
 	// mostQueued is how many iterations may be queued before their outcomes are read.
 	mostQueued int
-
-	// The intervals are those of a [Job].
-	validateEvery, checkpointEvery int
-	record                         func(Progress) error
-	save                           func(*state) error
 
 	live    plain.Weights // the state's weights are behind these, except in a checkpoint
 	stepper *Stepper      // likewise for the moments
@@ -62,26 +66,40 @@ type loop struct {
 	saving  time.Duration // how long the last checkpoint took
 }
 
-// run trains to the segment's end. If ctx ends first or the run diverges, it saves and returns why.
-func (l *loop) run(ctx context.Context) error {
-	l.live = upload(l.engine, l.list, l.weights)
+// Run trains to the segment's end. If ctx ends first or the run diverges, it saves and returns why.
+func (l *Loop) Run(ctx context.Context) error {
+	if l.mostQueued == 0 && l.Engine.Options.Device.IsCUDA() {
+		l.mostQueued = MaxQueued
+	}
+	if l.Stage == 0 && !l.Begun {
+		l.Reason = ""
+	}
+	if l.weights == nil {
+		l.weights = graph.FirstValues(l.Weights, key.Key{Seed: l.Seed, Purpose: key.Weights})
+		if err := l.Save(l.State); err != nil {
+			return err
+		}
+	} else if err := l.weights.Match(l.Weights); err != nil {
+		return fault.Input.Errorf("the checkpoint does not fit this problem: %w", err)
+	}
+	l.live = l.Engine.Upload(l.Weights, l.weights)
 	defer l.live.Free()
 	l.saved = time.Now()
 	l.began = l.saved.Add(-time.Duration(l.Seconds * float64(time.Second)))
-	for l.Stage < len(l.stages) {
+	for l.Stage < len(l.Stages) {
 		if err := l.runStage(ctx); err != nil {
 			return err
 		}
 		l.Stage, l.Begun = l.Stage+1, false
 	}
-	l.weights = downloadAll(l.live)
-	l.Reason = cmp.Or(l.Reason, Completed)
+	l.weights = l.live.Download()
+	l.Reason = cmp.Or(l.Reason, result.Completed)
 	return nil
 }
 
-func (l *loop) runStage(ctx context.Context) error {
-	stage := l.stages[l.Stage]
-	l.stepper = NewStepper(ctx, l.engine, stage, l.live)
+func (l *Loop) runStage(ctx context.Context) error {
+	stage := l.Stages[l.Stage]
+	l.stepper = NewStepper(ctx, l.Engine, stage, l.live)
 	defer l.stepper.Free()
 	l.queue = 1
 	l.stepper.loadMoments(l.moments)
@@ -93,7 +111,7 @@ func (l *loop) runStage(ctx context.Context) error {
 	case err == nil:
 		l.moments = l.stepper.saveMoments()
 	case errors.Is(err, fault.Diverged):
-		l.Reason, l.Cause = Diverged, err.Error()
+		l.Reason, l.Cause = result.Diverged, err.Error()
 		fallthrough
 	case ctx.Err() != nil && errors.Is(err, context.Cause(ctx)):
 		return cmp.Or(l.checkpoint(), err)
@@ -102,7 +120,7 @@ func (l *loop) runStage(ctx context.Context) error {
 }
 
 // begin does the warm start and the first validation. If it is stopped, it can be done again.
-func (l *loop) begin(ctx context.Context, stage method.Stage) error {
+func (l *Loop) begin(ctx context.Context, stage method.Stage) error {
 	if l.Begun {
 		return nil
 	}
@@ -114,7 +132,7 @@ func (l *loop) begin(ctx context.Context, stage method.Stage) error {
 	l.Start, l.Skipped = l.Iteration, 0
 	l.First, l.Lowest, l.Last, l.Stale = nil, nil, nil, 0
 	if stage.Validation.Program != nil {
-		if l.best != nil && (l.Stage == 0 || stage.Validation != l.stages[l.Stage-1].Validation) {
+		if l.best != nil && (l.Stage == 0 || stage.Validation != l.Stages[l.Stage-1].Validation) {
 			if err := l.rescoreBest(ctx, stage); err != nil {
 				return err
 			}
@@ -137,7 +155,7 @@ func (l *loop) begin(ctx context.Context, stage method.Stage) error {
 }
 
 // returnToBest goes on from the best weights with a fresh Adam, and returns their cost.
-func (l *loop) returnToBest() float64 {
+func (l *Loop) returnToBest() float64 {
 	for w, t := range l.live {
 		t.Load(l.best[w.Name].Values)
 	}
@@ -146,7 +164,7 @@ func (l *loop) returnToBest() float64 {
 	return *l.Best
 }
 
-func (l *loop) iterate(ctx context.Context, stage method.Stage) error {
+func (l *Loop) iterate(ctx context.Context, stage method.Stage) error {
 	length := stageLength(stage, l.Start-l.SegmentStart)
 	if l.Unrecorded != nil {
 		if err := l.digest(ctx, stage, length, l.Unrecorded.outcome()); err != nil {
@@ -173,36 +191,36 @@ func (l *loop) iterate(ctx context.Context, stage method.Stage) error {
 		}
 	}
 	if stage.Plateau != nil {
-		if l.Reason = Limit; l.onPlateau(stage) {
-			l.Reason = Converged
+		if l.Reason = result.Limit; l.onPlateau(stage) {
+			l.Reason = result.Converged
 		}
 	}
 	return l.divergence(stage, length)
 }
 
-func (l *loop) onPlateau(stage method.Stage) bool {
+func (l *Loop) onPlateau(stage method.Stage) bool {
 	return stage.Plateau != nil && l.Stale >= max(1, stage.Plateau.Patience)
 }
 
 // advance does one iteration on the CPU. On a GPU it queues several, up to the next that needs attention.
-func (l *loop) advance(stage method.Stage, length int) []Outcome {
+func (l *Loop) advance(stage method.Stage, length int) []Outcome {
 	start := time.Now()
 	for iteration := l.Iteration + 1; ; iteration++ {
 		done := iteration - l.Start
-		l.stepper.Step(key.Key{Seed: l.seed, Purpose: key.Training, Index: iteration}, learningRate(stage, done-1, length))
+		l.stepper.Step(key.Key{Seed: l.Seed, Purpose: key.Training, Index: iteration}, learningRate(stage, done-1, length))
 		queued := iteration - l.Iteration
-		if queued == l.queue || done == length || l.validationDue(stage, done, length) || multiple(iteration, l.checkpointEvery) {
+		if queued == l.queue || done == length || l.validationDue(stage, done, length) || multiple(iteration, l.CheckpointEvery) {
 			outcomes := l.stepper.Wait()
-			l.queue = min(int(queuedTime*time.Duration(queued)/(time.Since(start)+1))+1, l.mostQueued)
+			l.queue = min(int(queuedTime*time.Duration(queued)/(time.Since(start)+1))+1, max(1, l.mostQueued))
 			return outcomes
 		}
 	}
 }
 
 // digest validates the latest iteration if that is due, and records it.
-func (l *loop) digest(ctx context.Context, stage method.Stage, length int, outcome Outcome) (err error) {
+func (l *Loop) digest(ctx context.Context, stage method.Stage, length int, outcome Outcome) (err error) {
 	done := l.Iteration - l.Start
-	m := run.Metric{
+	m := result.Metric{
 		Iteration: l.Iteration, Stage: stage.Name, Loss: outcome.Loss, GradientNorm: outcome.GradientNorm,
 		Rate: learningRate(stage, done-1, length), Validated: l.validationDue(stage, done, length),
 	}
@@ -222,12 +240,12 @@ func (l *loop) digest(ctx context.Context, stage method.Stage, length int, outco
 	}
 	l.Unrecorded, l.Seconds = nil, time.Since(l.began).Seconds()
 	m.Seconds = l.Seconds
-	return l.record(Progress{m, l.planned()})
+	return l.Record(Progress{m, l.planned()})
 }
 
-func (l *loop) planned() int {
+func (l *Loop) planned() int {
 	end := l.Start
-	for _, stage := range l.stages[l.Stage:] {
+	for _, stage := range l.Stages[l.Stage:] {
 		if stage.Plateau != nil {
 			return 0
 		}
@@ -236,8 +254,8 @@ func (l *loop) planned() int {
 	return end
 }
 
-func (l *loop) validationDue(stage method.Stage, done, length int) bool {
-	return stage.Validation.Program != nil && (scheduled(stage, done, length) || multiple(done, l.validateEvery))
+func (l *Loop) validationDue(stage method.Stage, done, length int) bool {
+	return stage.Validation.Program != nil && (scheduled(stage, done, length) || multiple(done, l.ValidateEvery))
 }
 
 // scheduled reports whether a validation is the schedule's own. Only those choose the best policy.
@@ -250,21 +268,21 @@ func scheduled(stage method.Stage, done, length int) bool {
 }
 
 // validate scores the current weights, and keeps them if they are the best so far.
-func (l *loop) validate(ctx context.Context, stage method.Stage) (float64, error) {
+func (l *Loop) validate(ctx context.Context, stage method.Stage) (float64, error) {
 	cost, err := l.score(ctx, stage, l.live)
 	if err != nil || !graph.Finite(cost) {
 		return cost, err
 	}
 	if l.Last = &cost; l.Best == nil || cost < *l.Best {
-		if weights := downloadAll(l.live); weights.Finite() {
+		if weights := l.live.Download(); weights.Finite() {
 			l.best, l.Best, l.BestIteration = weights, &cost, l.Iteration
 		}
 	}
 	return cost, nil
 }
 
-func (l *loop) rescoreBest(ctx context.Context, stage method.Stage) error {
-	best := upload(l.engine, l.list, l.best)
+func (l *Loop) rescoreBest(ctx context.Context, stage method.Stage) error {
+	best := l.Engine.Upload(l.Weights, l.best)
 	defer best.Free()
 	cost, err := l.score(ctx, stage, best)
 	if err != nil {
@@ -276,9 +294,9 @@ func (l *loop) rescoreBest(ctx context.Context, stage method.Stage) error {
 	return nil
 }
 
-func (l *loop) score(ctx context.Context, stage method.Stage, w plain.Weights) (float64, error) {
+func (l *Loop) score(ctx context.Context, stage method.Stage, w plain.Weights) (float64, error) {
 	v := stage.Validation
-	samples, err := l.engine.Measure(ctx, v.Program, w, v.Size, key.Key{Seed: l.seed, Purpose: key.Validation})
+	samples, err := l.Engine.Measure(ctx, v.Program, w, v.Size, key.Key{Seed: l.Seed, Purpose: key.Validation})
 	if err != nil {
 		return 0, err
 	}
@@ -286,7 +304,7 @@ func (l *loop) score(ctx context.Context, stage method.Stage, w plain.Weights) (
 }
 
 // divergence returns a [fault.Diverged] error if the stage ended in ruin.
-func (l *loop) divergence(stage method.Stage, length int) error {
+func (l *Loop) divergence(stage method.Stage, length int) error {
 	var cause string
 	switch {
 	case l.Skipped >= min(maxSkipped, length/2+1):
@@ -294,9 +312,9 @@ func (l *loop) divergence(stage method.Stage, length int) error {
 		if err := l.stepper.sim.Diagnose(l.live); err != nil {
 			cause += " (" + err.Error() + ")"
 		}
-	case !downloadAll(l.live).Finite():
+	case !l.live.Download().Finite():
 		cause = "the weights are not finite"
-	case stage.Validation.Program == nil || l.Stage < len(l.stages)-1:
+	case stage.Validation.Program == nil || l.Stage < len(l.Stages)-1:
 		return nil
 	case l.Best == nil:
 		cause = "no validation cost was finite"
@@ -310,23 +328,23 @@ func (l *loop) divergence(stage method.Stage, length int) error {
 
 // checkpointDue holds at the user's interval, and otherwise often enough to lose little while
 // spending at most a twentieth of the time on writing.
-func (l *loop) checkpointDue() bool {
-	if l.checkpointEvery > 0 {
-		return l.Iteration > 0 && multiple(l.Iteration, l.checkpointEvery)
+func (l *Loop) checkpointDue() bool {
+	if l.CheckpointEvery > 0 {
+		return l.Iteration > 0 && multiple(l.Iteration, l.CheckpointEvery)
 	}
 	return time.Since(l.saved) > max(checkpointPeriod, 20*l.saving)
 }
 
-func (l *loop) checkpoint() error {
+func (l *Loop) checkpoint() error {
 	start := time.Now()
-	if l.Reason != Diverged { // a diverged run keeps the weights of the checkpoint before
-		weights, m := downloadAll(l.live), l.stepper.saveMoments()
+	if l.Reason != result.Diverged { // a diverged run keeps the weights of the checkpoint before
+		weights, m := l.live.Download(), l.stepper.saveMoments()
 		if !weights.Finite() || !m.Mean.Finite() || !m.Square.Finite() {
 			return nil // the last checkpoint stays, and the coming iterations report the divergence
 		}
 		l.weights, l.moments = weights, m
 	}
-	err := l.save(l.state)
+	err := l.Save(l.State)
 	l.saved, l.saving = time.Now(), time.Since(start)
 	return err
 }

@@ -7,43 +7,18 @@ import (
 	"github.com/torchmfc/torchmfc/torchmfc/internal/fault"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/method"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/run"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/result"
 )
 
-// Reason says why training ended.
-type Reason string
-
-// The reasons for ending.
-const (
-	Completed Reason = "completed" // the schedule has a fixed length, and all of it ran
-	Converged Reason = "converged" // validation stopped improving
-	Limit     Reason = "limit"     // validation was still improving at the most iterations allowed
-	Diverged  Reason = "diverged"
-)
-
-// Explanation says the reason in words.
-func (r Reason) Explanation() string {
-	switch r {
-	case Converged:
-		return "validation stopped improving"
-	case Limit:
-		return "validation was still improving at the limit on iterations"
-	case Diverged:
-		return "training diverged"
-	default:
-		return "the schedule is complete"
-	}
-}
-
-// state is all that the loop knows. Every number in it is finite.
-type state struct {
-	position
-	weights, best run.Arrays
+// State is all that the loop knows. Every number in it is finite.
+type State struct {
+	Position
+	weights, best graph.Arrays
 	moments       moments
 }
 
-// position is the part of the state that a checkpoint stores as JSON.
-type position struct {
+// Position is the part of the state that a checkpoint stores as JSON.
+type Position struct {
 	Iteration int     `json:"iteration"` // how many are done
 	Seconds   float64 `json:"seconds"`
 
@@ -68,8 +43,8 @@ type position struct {
 	Last          *float64 `json:"last,omitempty"`
 
 	// Skipped counts the iterations in a row that were not finite.
-	Skipped int    `json:"skipped"`
-	Reason  Reason `json:"reason,omitempty"`
+	Skipped int           `json:"skipped"`
+	Reason  result.Reason `json:"reason,omitempty"`
 	// Cause says how the run diverged.
 	Cause string `json:"cause,omitempty"`
 }
@@ -88,41 +63,47 @@ func (u *unrecorded) outcome() Outcome {
 	return Outcome{math.Float64frombits(u.Loss), math.Float64frombits(u.GradientNorm)}
 }
 
-// recorded returns how many iterations have their row in the metrics.
-func (p *position) recorded() int {
+// Recorded returns how many iterations have their row in the metrics.
+func (p *Position) Recorded() int {
 	if p.Unrecorded != nil {
 		return p.Iteration - 1
 	}
 	return p.Iteration
 }
 
-// policy returns the best weights or, before any validation, the current ones.
-func (s *state) policy() run.Arrays {
+// Policy returns the best weights or, before any validation, the current ones.
+func (s *State) Policy() graph.Arrays {
 	if s.best != nil {
 		return s.best
 	}
 	return s.weights
 }
 
-func (s *state) checkpoint() (*run.Checkpoint, error) {
-	text, err := json.Marshal(s.position)
-	return &run.Checkpoint{State: text, Groups: map[string]run.Arrays{
-		"weights": s.weights, "best": s.best,
-		"adam.mean": s.moments.Mean, "adam.square": s.moments.Square, "adam.steps": s.moments.Steps,
-	}}, err
+// NextSegment moves on from a segment that has ended.
+func (s *State) NextSegment() {
+	s.Segment, s.Stage, s.SegmentStart, s.moments = s.Segment+1, 0, s.Iteration, moments{}
 }
 
-func restore(c *run.Checkpoint) (*state, error) {
-	g := c.Groups
-	s := &state{weights: g["weights"], best: g["best"], moments: moments{g["adam.mean"], g["adam.square"], g["adam.steps"]}}
-	if err := json.Unmarshal(c.State, &s.position); err != nil {
+// Encode returns the state as JSON and as sets of arrays, whose names have no slash.
+func (s *State) Encode() (json.RawMessage, map[string]graph.Arrays, error) {
+	text, err := json.Marshal(s.Position)
+	return text, map[string]graph.Arrays{
+		"weights": s.weights, "best": s.best,
+		"adam.mean": s.moments.Mean, "adam.square": s.moments.Square, "adam.steps": s.moments.Steps,
+	}, err
+}
+
+// Decode reverses [State.Encode].
+func Decode(text json.RawMessage, g map[string]graph.Arrays) (*State, error) {
+	s := &State{weights: g["weights"], best: g["best"], moments: moments{g["adam.mean"], g["adam.square"], g["adam.steps"]}}
+	if err := json.Unmarshal(text, &s.Position); err != nil {
 		return nil, fault.Storage.Errorf("the checkpoint's state cannot be read: %w", err)
 	}
 	return s, nil
 }
 
 // checkPlateau counts one check for or against the plateau.
-func (p *position) checkPlateau(plateau *method.Plateau, cost float64) {
+func (p *Position) checkPlateau(plateau *method.Plateau, cost float64) {
 	switch {
 	case !graph.Finite(cost):
 	case p.First == nil:

@@ -12,7 +12,6 @@ import (
 	"github.com/torchmfc/torchmfc/torchmfc/internal/key"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/method"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/plain"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/run"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/torch"
 )
 
@@ -41,7 +40,8 @@ type Stepper struct {
 	outcomes torch.Tensor // [MaxQueued, 2]
 	queued   int
 
-	untilCapture int // in steps
+	// UntilCapture counts the steps that run operator by operator before a GPU captures one.
+	UntilCapture int
 	graph        *torch.Graph
 	kept         []torch.Tensor
 }
@@ -55,7 +55,7 @@ func (o Outcome) Skipped() bool { return !graph.Finite(o.Loss) || !graph.Finite(
 // NewStepper prepares to train w in place, with a fresh Adam. The caller frees the result.
 func NewStepper(ctx context.Context, e *plain.Engine, stage method.Stage, w plain.Weights) *Stepper {
 	s := e.Session
-	st := &Stepper{log: zerolog.Ctx(ctx), session: s, stage: stage, weights: plain.Weights{}, trainable: trainable(stage), untilCapture: eagerSteps}
+	st := &Stepper{log: zerolog.Ctx(ctx), session: s, stage: stage, weights: plain.Weights{}, trainable: trainable(stage), UntilCapture: eagerSteps}
 	st.sim = e.Bind(stage.Train.Program, stage.Train.Size)
 	keep := func(t torch.Tensor) torch.Tensor {
 		st.kept = append(st.kept, t.Keep())
@@ -97,10 +97,13 @@ func (st *Stepper) Free() {
 	}
 }
 
+// Captured reports whether the steps are replayed as a CUDA graph.
+func (st *Stepper) Captured() bool { return st.graph != nil }
+
 // Step queues one iteration on the noise of k.
 func (st *Stepper) Step(k key.Key, rate float64) {
 	s := st.session
-	if st.untilCapture == 0 && st.latest.Options().Device.IsCUDA() {
+	if st.UntilCapture == 0 && st.latest.Options().Device.IsCUDA() {
 		if err := s.Try(func() { st.graph = s.Capture(st.iterate) }); err != nil {
 			st.log.Warn().Err(err).Msg("cannot capture a CUDA graph; each operator is launched by itself, which is slower")
 		}
@@ -115,7 +118,7 @@ func (st *Stepper) Step(k key.Key, rate float64) {
 		}
 		st.outcomes.Select(0, st.queued%MaxQueued).CopyFrom(st.latest)
 	})
-	st.untilCapture--
+	st.UntilCapture--
 	st.queued++
 }
 
@@ -175,16 +178,18 @@ func (st *Stepper) gather(grads []torch.Tensor) (views []torch.Tensor, norm torc
 }
 
 // moments is Adam's memory on the host.
-type moments struct{ Mean, Square, Steps run.Arrays }
+type moments struct{ Mean, Square, Steps graph.Arrays }
 
 func (st *Stepper) saveMoments() moments {
-	m := moments{run.Arrays{}, run.Arrays{}, run.Arrays{}}
+	m := moments{graph.Arrays{}, graph.Arrays{}, graph.Arrays{}}
 	for i, w := range st.trainable {
 		m.Mean[w.Name], m.Square[w.Name] = download(st.adam.Mean[i]), download(st.adam.Square[i])
-		m.Steps[w.Name] = run.Array{Shape: []int{1}, Values: st.adam.Steps[i].Float32s()}
+		m.Steps[w.Name] = graph.Array{Shape: []int{1}, Values: st.adam.Steps[i].Float32s()}
 	}
 	return m
 }
+
+func download(t torch.Tensor) graph.Array { return graph.Array{Shape: t.Shape(), Values: t.Float32s()} }
 
 // forget starts Adam afresh.
 func (st *Stepper) forget() {
@@ -195,7 +200,7 @@ func (st *Stepper) forget() {
 
 // loadMoments restores Adam's memory, unless it is of other weights than this stage trains.
 func (st *Stepper) loadMoments(m moments) {
-	if len(m.Mean) != len(st.trainable) || matches(m.Mean, st.trainable) != nil {
+	if len(m.Mean) != len(st.trainable) || m.Mean.Match(st.trainable) != nil {
 		return
 	}
 	for i, w := range st.trainable {

@@ -1,4 +1,4 @@
-package train
+package settings
 
 import (
 	"cmp"
@@ -8,8 +8,6 @@ import (
 
 	"github.com/torchmfc/torchmfc/torchmfc/internal/fault"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/method"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/plain"
 )
 
 // The limits of the settings. Memory is the lower limit for most sizes.
@@ -23,15 +21,15 @@ const (
 	maxTruncate     = 1e30
 )
 
-// CheckSettings bounds what both methods have, and refuses any number that is not finite. Zero stands for a default.
-func CheckSettings(s method.Settings) error {
+// Check bounds what both methods have, and refuses any number that is not finite. Zero stands for a default.
+func (s Settings) Check() error {
 	if slices.ContainsFunc(s.Box, func(end float64) bool { return !graph.Finite(end) }) {
 		return fault.Input.Errorf("--box is %v; its ends must be finite", s.Box)
 	}
 	return cmp.Or(
-		oneOf("preset", s.Preset, method.Tuned, method.Paper),
+		oneOf("preset", s.Preset, Tuned, Paper),
 		oneOf("activation", s.Activation, string(graph.SiLUAct), string(graph.SigmoidAct), string(graph.TanhAct), string(graph.ReLUAct)),
-		checkCounts(plain.Size{Populations: s.Populations, Particles: s.Particles}),
+		CheckCounts(graph.Size{Populations: s.Populations, Particles: s.Particles}),
 		inRange("iterations", s.Iterations, maxIterations),
 		inRange("width", s.Width, maxWidth),
 		inRange("depth", s.Depth, maxDepth),
@@ -40,7 +38,8 @@ func CheckSettings(s method.Settings) error {
 	)
 }
 
-func checkCounts(size plain.Size) error {
+// CheckCounts bounds the size of a batch.
+func CheckCounts(size graph.Size) error {
 	return cmp.Or(inRange("particles", size.Particles, maxParticles), inRange("populations", size.Populations, maxPopulations))
 }
 

@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/torchmfc/torchmfc/torchmfc/internal/plain"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/testbed"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/testing/testbed"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/torch"
 )
 

@@ -1,4 +1,5 @@
-package train
+// Package job drives the training loop in a run folder: it starts a run, resumes it, and evaluates the outcome.
+package job
 
 import (
 	"cmp"
@@ -14,17 +15,21 @@ import (
 	"github.com/torchmfc/torchmfc/torchmfc/internal/engine"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/export/board"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/fault"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/method"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/plain"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/policy"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/problem"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/result"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/run"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/settings"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/train"
 )
 
 // Job is a request to train. The same job starts a run, resumes it, or finds it finished.
 type Job struct {
 	Problem *problem.Problem
 	// Settings already include the problem's own defaults.
-	Settings method.Settings
+	Settings settings.Settings
 	// Dir is the run folder. If it is empty, one under runs/ is chosen.
 	Dir      string
 	Hardware engine.Options
@@ -38,7 +43,7 @@ type Job struct {
 	// TensorBoard asks for its logs beside the metrics.
 	TensorBoard bool
 	// Progress, if set, is called for each iteration in order.
-	Progress func(Progress)
+	Progress func(train.Progress)
 }
 
 // trainer is a job at work in its folder.
@@ -47,15 +52,15 @@ type trainer struct {
 	deadline time.Time
 	writer   *run.Writer
 	manifest *run.Manifest
-	state    *state
+	state    *train.State
 	plan     *Plan // of the segment in progress
 	board    *board.Log
 }
 
 // Train does a job. If ctx ends, it saves and returns an error that wraps the cause.
-func Train(ctx context.Context, job Job) (r *Run, err error) {
+func Train(ctx context.Context, job Job) (r *policy.Stored, err error) {
 	t := &trainer{Job: job, deadline: time.Now().Add(job.MaxTime)}
-	if err := cmp.Or(job.Hardware.Check(), CheckSettings(job.Settings)); err != nil {
+	if err := cmp.Or(job.Hardware.Check(), job.Settings.Check()); err != nil {
 		return nil, err
 	}
 	defer func() {
@@ -79,7 +84,7 @@ func Train(ctx context.Context, job Job) (r *Run, err error) {
 			return nil, err
 		}
 	}
-	err = engine.Run(ctx, job.Hardware, func(e *engine.Engine) (err error) {
+	err = engine.With(ctx, job.Hardware, func(e *engine.Engine) (err error) {
 		if t.writer == nil {
 			if err := t.create(ctx, e); err != nil {
 				return err
@@ -107,7 +112,7 @@ func (t *trainer) create(ctx context.Context, e *engine.Engine) error {
 	if err != nil {
 		return err
 	}
-	m := describeProblem(t.Problem)
+	m := policy.DescribeProblem(t.Problem)
 	m.Requested, m.Settings = t.Settings, plan.Settings
 	m.Versions = map[string]string{"torchmfc": Version(), "go": runtime.Version(), "libtorch": e.Session.Libtorch().Version}
 	err = t.claim(ctx, m)
@@ -122,7 +127,7 @@ func (t *trainer) claim(ctx context.Context, fresh *run.Manifest) (err error) {
 	if t.writer, err = t.folder().Lock(); err != nil {
 		return err
 	}
-	t.state = &state{}
+	t.state = &train.State{}
 	if t.manifest, err = t.writer.Manifest(); errors.Is(err, run.ErrNoRun) && fresh != nil {
 		t.manifest, err = fresh, t.writer.Create(fresh)
 	}
@@ -137,11 +142,16 @@ func (t *trainer) claim(ctx context.Context, fresh *run.Manifest) (err error) {
 		return err
 	}
 	if checkpoint != nil {
-		if t.state, err = restore(checkpoint); err != nil {
+		if t.state, err = train.Decode(checkpoint.State, checkpoint.Groups); err != nil {
 			return err
 		}
 	}
-	if t.state.Reason == Diverged {
+	if t.manifest.Format == 1 { // its formulas keep the meaning that they were trained with
+		if t.Problem, err = policy.StoredProblem(t.writer.Folder, t.manifest); err != nil {
+			return err
+		}
+	}
+	if t.state.Reason == result.Diverged {
 		return t.explainDivergence(fault.Diverged.Errorf("%s", t.state.Cause))
 	}
 	return nil
@@ -154,8 +164,8 @@ func (t *trainer) explainDivergence(err error) error {
 func (t *trainer) scheduleDone() bool { return t.state.Segment > len(t.manifest.Extensions) }
 
 // finished returns the run if it has the result that the job asks for.
-func (j Job) finished(ctx context.Context) *Run {
-	r, err := Open(string(j.folder()))
+func (j Job) finished(ctx context.Context) *policy.Stored {
+	r, err := policy.Open(string(j.folder()))
 	if err != nil || r.Result == nil || j.sameRun(r.Folder, r.Manifest) != nil || j.Settings.Iterations > lastTotal(r.Folder, r.Manifest) {
 		return nil // a damaged policy or result is written again from the checkpoint
 	}
@@ -177,11 +187,14 @@ func (t *trainer) train(ctx context.Context, e *engine.Engine) error {
 		return err
 	}
 	for s := t.state; !t.scheduleDone(); {
-		l, err := t.segment(ctx, e)
-		if err != nil {
+		if err := t.replan(ctx, e); err != nil {
 			return err
 		}
-		l.record = func(p Progress) error {
+		l := &train.Loop{
+			State: s, Engine: e.Engine, Stages: t.plan.Stages, Weights: method.Weights(t.plan.Method), Seed: t.plan.Settings.Seed,
+			ValidateEvery: t.ValidateEvery, CheckpointEvery: t.CheckpointEvery, Save: t.save,
+		}
+		l.Record = func(p train.Progress) error {
 			if t.MaxTime > 0 && time.Now().After(t.deadline) {
 				stop(fault.TimeUp.Errorf("the time budget of %s is used", t.MaxTime))
 			}
@@ -195,10 +208,10 @@ func (t *trainer) train(ctx context.Context, e *engine.Engine) error {
 			}
 			return t.writer.Record(p.Metric)
 		}
-		if err := l.run(ctx); err != nil {
+		if err := l.Run(ctx); err != nil {
 			return err
 		}
-		s.Segment, s.Stage, s.SegmentStart, s.moments = s.Segment+1, 0, s.Iteration, moments{}
+		s.NextSegment()
 		t.plan = nil
 		if err := t.save(s); err != nil {
 			return err
@@ -208,7 +221,7 @@ func (t *trainer) train(ctx context.Context, e *engine.Engine) error {
 }
 
 func (t *trainer) start(ctx context.Context) (err error) {
-	if err := cmp.Or(t.writer.Reopen(), t.writer.OpenMetrics(t.state.recorded())); err != nil {
+	if err := cmp.Or(t.writer.Reopen(), t.writer.OpenMetrics(t.state.Recorded())); err != nil {
 		return err
 	}
 	if began := t.manifest.Versions["torchmfc"]; began != Version() {
@@ -222,7 +235,7 @@ func (t *trainer) start(ctx context.Context) (err error) {
 		event.Msg("training")
 	}
 	if t.TensorBoard {
-		t.board, err = board.Open(t.writer.Path(run.BoardDir), t.state.recorded()+1)
+		t.board, err = board.Open(t.writer.Path(run.BoardDir), t.state.Recorded()+1)
 	}
 	return err
 }
@@ -241,63 +254,37 @@ func (t *trainer) replan(ctx context.Context, e *engine.Engine) (err error) {
 	return err
 }
 
-// segment returns the loop of the segment in progress.
-func (t *trainer) segment(ctx context.Context, e *engine.Engine) (*loop, error) {
-	if err := t.replan(ctx, e); err != nil {
-		return nil, err
-	}
-	s, settings := t.state, t.plan.Settings
-	l := &loop{
-		state: s, engine: e.Engine, stages: t.plan.Stages, list: Weights(t.plan.Method), seed: settings.Seed,
-		validateEvery: t.ValidateEvery, checkpointEvery: t.CheckpointEvery, save: t.save, mostQueued: 1,
-	}
-	if e.Options.Device.IsCUDA() {
-		l.mostQueued = MaxQueued
-	}
-	if s.Stage == 0 && !s.Begun {
-		s.Reason = ""
-	}
-	if s.weights == nil {
-		s.weights = firstValues(l.list, settings.Seed)
-		return l, t.save(s)
-	}
-	if err := matches(s.weights, l.list); err != nil {
-		return nil, fault.Input.Errorf("the checkpoint in %s does not fit this problem: %w", t.writer.Folder, err)
-	}
-	return l, nil
-}
-
-func (t *trainer) save(s *state) error {
-	checkpoint, err := s.checkpoint()
+func (t *trainer) save(s *train.State) error {
+	text, groups, err := s.Encode()
 	if err != nil {
 		return err
 	}
-	if err := t.writer.SaveCheckpoint(s.Iteration, checkpoint); err != nil {
+	if err := t.writer.SaveCheckpoint(s.Iteration, &run.Checkpoint{State: text, Groups: groups}); err != nil {
 		return err
 	}
-	return t.writer.SavePolicy(s.policy())
+	return t.writer.SavePolicy(s.Policy())
 }
 
 // conclude evaluates the best policy. The result is written last, and so marks the run as finished.
-func (t *trainer) conclude(ctx context.Context, e *engine.Engine) (*Run, error) {
+func (t *trainer) conclude(ctx context.Context, e *engine.Engine) (*policy.Stored, error) {
 	s, log := t.state, zerolog.Ctx(ctx)
 	log.Info().Int("iterations", s.Iteration).Str("stopped", string(s.Reason)).Msg(s.Reason.Explanation() + "; evaluating the best policy")
-	if s.best != nil && s.BestIteration == 0 {
+	if s.Best != nil && s.BestIteration == 0 {
 		log.Warn().Msg("no iteration improved on the first weights, so the policy is untrained")
 	}
-	if err := t.writer.SavePolicy(s.policy()); err != nil {
+	if err := t.writer.SavePolicy(s.Policy()); err != nil {
 		return nil, err
 	}
-	r, err := (&Run{Folder: t.writer.Folder, Manifest: t.manifest, Weights: s.policy()}).in(t.Problem)
+	r, err := (&policy.Stored{Folder: t.writer.Folder, Manifest: t.manifest, Weights: s.Policy()}).In(t.Problem)
 	if err != nil {
 		return nil, err
 	}
-	evaluation, err := r.Evaluate(ctx, e, plain.Size{}, t.manifest.Settings.Seed)
+	evaluation, err := r.Evaluate(ctx, e, graph.Size{}, t.manifest.Settings.Seed)
 	if err != nil {
 		return nil, fmt.Errorf("evaluating the trained policy: %w", err)
 	}
 	r.Result = &run.Result{
-		Segments: s.Segment, Iterations: s.Iteration, BestIteration: s.BestIteration, Stopped: string(s.Reason), Seconds: s.Seconds,
+		Segments: s.Segment, Iterations: s.Iteration, BestIteration: s.BestIteration, Stopped: s.Reason, Seconds: s.Seconds,
 		Device: e.Device(), Engine: e.Name(), Evaluation: evaluation,
 	}
 	return r, t.writer.SaveResult(r.Result)

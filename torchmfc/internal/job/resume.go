@@ -1,4 +1,4 @@
-package train
+package job
 
 import (
 	"crypto/sha256"
@@ -12,8 +12,9 @@ import (
 	"strings"
 
 	"github.com/torchmfc/torchmfc/torchmfc/internal/fault"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/method"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/policy"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/run"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/settings"
 )
 
 var unsafeInName = regexp.MustCompile(`[^\pL\pN_-]+`)
@@ -25,7 +26,7 @@ func (j Job) folder() run.Folder {
 		return run.Folder(j.Dir)
 	}
 	name := filepath.Join("runs", unsafeInName.ReplaceAllString(fmt.Sprintf("%.50s", j.Problem.Name), "-"))
-	hashed := func(settings method.Settings) run.Folder {
+	hashed := func(settings settings.Settings) run.Folder {
 		sum := sha256.Sum256(fmt.Appendln(nil, j.Problem.Identity(), fields(settings)))
 		return run.Folder(fmt.Sprintf("%s-%x", name, sum[:3]))
 	}
@@ -47,7 +48,7 @@ func (j Job) folder() run.Folder {
 
 // sameRun returns an error that says how the job differs from a stored run, if it does.
 func (j Job) sameRun(f run.Folder, m *run.Manifest) error {
-	stored, err := storedProblem(f, m)
+	stored, err := policy.StoredProblem(f, m)
 	if err != nil {
 		return err
 	}
@@ -73,7 +74,7 @@ func (j Job) sameRun(f run.Folder, m *run.Manifest) error {
 }
 
 // differences lists the settings, but for the iterations, that are neither as requested before nor as resolved then.
-func differences(now, requested, resolved method.Settings) (list []string) {
+func differences(now, requested, resolved settings.Settings) (list []string) {
 	is, was, became := fields(now), fields(requested), fields(resolved)
 	names := maps.Clone(is)
 	maps.Copy(names, was)
@@ -92,7 +93,7 @@ func differences(now, requested, resolved method.Settings) (list []string) {
 }
 
 // fields returns the settings that are set, as JSON by their flags' names.
-func fields(settings method.Settings) map[string]string {
+func fields(settings settings.Settings) map[string]string {
 	var raw map[string]json.RawMessage
 	text, _ := json.Marshal(settings) // settings arrive as JSON, so it can hold them
 	_ = json.Unmarshal(text, &raw)

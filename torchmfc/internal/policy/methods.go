@@ -1,4 +1,4 @@
-package train
+package policy
 
 import (
 	"context"
@@ -7,18 +7,20 @@ import (
 	"github.com/torchmfc/torchmfc/torchmfc/internal/method"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/plain"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/problem"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/settings"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/stopping"
 )
 
 // NewMethod returns the method of a problem's kind, for resolved settings.
-func NewMethod(p *problem.Problem, resolved method.Settings) (method.Method, error) {
+func NewMethod(p *problem.Problem, resolved settings.Settings) (method.Method, error) {
 	if p.Control != nil {
 		return control.New(p, resolved)
 	}
 	return stopping.New(p, resolved)
 }
 
-func resolve(ctx context.Context, e *plain.Engine, p *problem.Problem, s method.Settings) (method.Settings, error) {
+// Resolve checks a problem and its settings, and fills in the defaults.
+func Resolve(ctx context.Context, e *plain.Engine, p *problem.Problem, s settings.Settings) (settings.Settings, error) {
 	if p.Control != nil {
 		return control.Resolve(ctx, e, p, s)
 	}

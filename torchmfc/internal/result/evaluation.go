@@ -1,4 +1,5 @@
-package method
+// Package result holds the figures that training and evaluation produce.
+package result
 
 import "gonum.org/v1/gonum/stat"
 

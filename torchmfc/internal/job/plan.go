@@ -1,4 +1,4 @@
-package train
+package job
 
 import (
 	"cmp"
@@ -6,14 +6,16 @@ import (
 	"math"
 
 	"github.com/torchmfc/torchmfc/torchmfc/internal/engine"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/method"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/plain"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/policy"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/problem"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/settings"
 )
 
 // Plan is what training would do.
 type Plan struct {
-	Settings method.Settings // resolved
+	Settings settings.Settings // resolved
 	Method   method.Method
 	Stages   []method.Stage
 	// Memory is the estimate in bytes for the largest stage.
@@ -21,25 +23,25 @@ type Plan struct {
 }
 
 // Prepare makes every check that precedes training, fills in the defaults, and chooses e's engine.
-func Prepare(ctx context.Context, e *engine.Engine, p *problem.Problem, settings method.Settings) (*Plan, error) {
-	if err := CheckSettings(settings); err != nil {
+func Prepare(ctx context.Context, e *engine.Engine, p *problem.Problem, settings settings.Settings) (*Plan, error) {
+	if err := settings.Check(); err != nil {
 		return nil, err
 	}
 	// The checks of a method already allocate the network: its weights, their gradient and a copy of each.
 	network := 4 * 4 * math.Pow(float64(settings.Width), 2) * float64(max(settings.Depth-1, 1))
-	size := plain.Size{Populations: settings.Populations, Particles: settings.Particles}
-	if err := cmp.Or(CheckSize(e, p, size), e.Fits(network, "--width or --depth")); err != nil {
+	size := graph.Size{Populations: settings.Populations, Particles: settings.Particles}
+	if err := cmp.Or(policy.CheckSize(e, p, size), e.Fits(network, "--width or --depth")); err != nil {
 		return nil, err
 	}
-	resolved, err := resolve(ctx, e.Engine, p, settings)
+	resolved, err := policy.Resolve(ctx, e.Engine, p, settings)
 	if err != nil {
 		return nil, err
 	}
 	return planFor(ctx, e, p, resolved)
 }
 
-func planFor(ctx context.Context, e *engine.Engine, p *problem.Problem, resolved method.Settings) (*Plan, error) {
-	m, err := NewMethod(p, resolved)
+func planFor(ctx context.Context, e *engine.Engine, p *problem.Problem, resolved settings.Settings) (*Plan, error) {
+	m, err := policy.NewMethod(p, resolved)
 	if err != nil {
 		return nil, err
 	}
@@ -55,24 +57,6 @@ func planFor(ctx context.Context, e *engine.Engine, p *problem.Problem, resolved
 		plan.Memory = max(plan.Memory, e.Needs(stage.Train.Program, stage.Train.Size))
 	}
 	return plan, e.Fits(plan.Memory, sizeSettings(p))
-}
-
-// CheckSize refuses at once a size that is out of range, or whose smallest batch cannot fit in
-// memory. Zero stands for a default.
-func CheckSize(e *engine.Engine, p *problem.Problem, size plain.Size) error {
-	if err := checkCounts(size); err != nil {
-		return err
-	}
-	if p.Control == nil {
-		return nil // the agents of a stopping problem are counted, not stored
-	}
-	batch := p.ControlProgram()
-	smallest, settings := plain.Size{Populations: 1, Particles: size.Particles}, "--particles"
-	if plain.Coupled(batch) {
-		smallest, settings = size, "--particles or --populations"
-	}
-	// A rollout with no gradient keeps less than half of what training does.
-	return e.Fits(e.Memory(batch, smallest)/2, settings)
 }
 
 func sizeSettings(p *problem.Problem) string {

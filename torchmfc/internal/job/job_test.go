@@ -1,8 +1,7 @@
-package train
+package job
 
 import (
 	"context"
-	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -12,29 +11,23 @@ import (
 
 	"github.com/torchmfc/torchmfc/torchmfc/internal/engine"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/fault"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/key"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/method"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/policy"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/result"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/run"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/testbed"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/settings"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/testing/testbed"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/train"
 )
 
 const herd = "../../testdata/herd.toml"
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func wantError(t *testing.T, err error, kind error, text string) {
-	t.Helper()
-	if !errors.Is(err, kind) || !strings.Contains(err.Error(), text) {
-		t.Fatalf("got error %v, want %v with %q", err, kind, text)
-	}
-}
+var must, wantError = testbed.Must, testbed.WantError
 
 // smallJob returns a job with a small network, in a new folder.
-func smallJob(t *testing.T, source string, s method.Settings) Job {
+func smallJob(t *testing.T, source string, s settings.Settings) Job {
 	t.Helper()
 	p := testbed.Load(t, source)
 	if s.Width, s.Depth, s.Populations = 8, 2, 4; p.Control != nil {
@@ -48,7 +41,7 @@ func elsewhere(t *testing.T, job Job) Job {
 	return job
 }
 
-func finish(t *testing.T, job Job) *Run {
+func finish(t *testing.T, job Job) *policy.Stored {
 	t.Helper()
 	r, err := Train(t.Context(), job)
 	must(t, err)
@@ -60,7 +53,7 @@ func interrupt(t *testing.T, job Job, iteration int) {
 	t.Helper()
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
-	job.Progress = func(p Progress) {
+	job.Progress = func(p train.Progress) {
 		if p.Iteration == iteration {
 			cancel()
 		}
@@ -71,9 +64,9 @@ func interrupt(t *testing.T, job Job, iteration int) {
 
 // ending is all that training leaves, but for its times.
 type ending struct {
-	state   *state
-	policy  run.Arrays
-	metrics []run.Metric
+	state   *train.State
+	policy  graph.Arrays
+	metrics []result.Metric
 	result  *run.Result
 }
 
@@ -84,7 +77,7 @@ func endingOf(t *testing.T, dir string) (e ending) {
 	defer func() { must(t, w.Close()) }()
 	checkpoint, err := w.LoadCheckpoint(t.Context())
 	must(t, err)
-	e.state, err = restore(checkpoint)
+	e.state, err = train.Decode(checkpoint.State, checkpoint.Groups)
 	must(t, err)
 	e.policy, err = w.Policy()
 	must(t, err)
@@ -105,7 +98,7 @@ func wantSameEnding(t *testing.T, dir string, want ending) {
 	t.Helper()
 	if got := endingOf(t, dir); !reflect.DeepEqual(got, want) {
 		t.Errorf("the run ended at %+v with %d rows, and differs from the one that ended at %+v with %d",
-			got.state.position, len(got.metrics), want.state.position, len(want.metrics))
+			got.state.Position, len(got.metrics), want.state.Position, len(want.metrics))
 	}
 }
 
@@ -125,20 +118,20 @@ func contents(t *testing.T, dir string) map[string]string {
 
 func TestResumeIsExact(t *testing.T) {
 	for name, job := range map[string]Job{
-		"control":      smallJob(t, herd, method.Settings{Iterations: 200}),
-		"to a plateau": smallJob(t, herd, method.Settings{}),
-		"direct":       smallJob(t, "congestion", method.Settings{Iterations: 200}),
-		"dynamic":      smallJob(t, "congestion", method.Settings{Iterations: 50, Algorithm: "dynamic"}),
+		"control":      smallJob(t, herd, settings.Settings{Iterations: 200}),
+		"to a plateau": smallJob(t, herd, settings.Settings{}),
+		"direct":       smallJob(t, "congestion", settings.Settings{Iterations: 200}),
+		"dynamic":      smallJob(t, "congestion", settings.Settings{Iterations: 50, Algorithm: "dynamic"}),
 	} {
 		t.Run(name, func(t *testing.T) {
 			finish(t, job)
 			broken := elsewhere(t, job)
 			interrupt(t, broken, 73)
-			if r, err := Open(broken.Dir); err != nil || r.Result != nil {
+			if r, err := policy.Open(broken.Dir); err != nil || r.Result != nil {
 				t.Fatalf("opening the unfinished run gave %v, %v", r, err)
 			}
 			first := 0
-			broken.Progress = func(p Progress) {
+			broken.Progress = func(p train.Progress) {
 				if first == 0 {
 					first = p.Iteration
 				}
@@ -154,7 +147,7 @@ func TestResumeIsExact(t *testing.T) {
 
 // This crosses every boundary between stages, and every warm start.
 func TestTheShortestTimeBudgetStillFinishes(t *testing.T) {
-	job := smallJob(t, "congestion", method.Settings{Iterations: 5, Algorithm: "dynamic"})
+	job := smallJob(t, "congestion", settings.Settings{Iterations: 5, Algorithm: "dynamic"})
 	finish(t, job)
 	broken := elsewhere(t, job)
 	broken.MaxTime = 1
@@ -173,7 +166,7 @@ func TestTheShortestTimeBudgetStillFinishes(t *testing.T) {
 }
 
 func TestOnlyTheSeedChangesTheWeights(t *testing.T) {
-	job := smallJob(t, herd, method.Settings{Iterations: 30})
+	job := smallJob(t, herd, settings.Settings{Iterations: 30})
 	finish(t, job)
 	want := endingOf(t, job.Dir).state
 
@@ -186,13 +179,13 @@ func TestOnlyTheSeedChangesTheWeights(t *testing.T) {
 
 	other := elsewhere(t, job)
 	other.Settings.Seed = 1 << 32
-	if finish(t, other); reflect.DeepEqual(endingOf(t, other.Dir).state.weights, want.weights) {
+	if finish(t, other); reflect.DeepEqual(endingOf(t, other.Dir).state.Policy(), want.Policy()) {
 		t.Error("another seed gave the same weights")
 	}
 }
 
 func TestMoreIterationsCarryOn(t *testing.T) {
-	job := smallJob(t, "die", method.Settings{Iterations: 20})
+	job := smallJob(t, "die", settings.Settings{Iterations: 20})
 	broken, before := elsewhere(t, job), finish(t, job)
 	finish(t, broken)
 	job.Settings.Iterations, broken.Settings.Iterations = 60, 60
@@ -201,7 +194,7 @@ func TestMoreIterationsCarryOn(t *testing.T) {
 		t.Errorf("the result went from %+v to %+v", before.Result, after.Result)
 	}
 	interrupt(t, broken, 31)
-	if r, err := Open(broken.Dir); err != nil || r.Result != nil {
+	if r, err := policy.Open(broken.Dir); err != nil || r.Result != nil {
 		t.Errorf("a run that is being extended has the result %v, %v", r, err)
 	}
 	finish(t, broken)
@@ -209,7 +202,7 @@ func TestMoreIterationsCarryOn(t *testing.T) {
 }
 
 func TestAFinishedRunIsLeftAsItIs(t *testing.T) {
-	job := smallJob(t, "die", method.Settings{Iterations: 10})
+	job := smallJob(t, "die", settings.Settings{Iterations: 10})
 	finish(t, job)
 	want := contents(t, job.Dir)
 	for text, change := range map[string]func(*Job){
@@ -223,7 +216,7 @@ func TestAFinishedRunIsLeftAsItIs(t *testing.T) {
 		_, err := Train(t.Context(), other)
 		wantError(t, err, fault.Input, text)
 	}
-	job.Progress = func(Progress) { t.Error("it trained again") }
+	job.Progress = func(train.Progress) { t.Error("it trained again") }
 	job.Settings.Algorithm = "direct" // as it was by default
 	job.Hardware.Device = "cuda:99"   // nothing is computed
 	finish(t, job)
@@ -235,9 +228,9 @@ func TestAFinishedRunIsLeftAsItIs(t *testing.T) {
 }
 
 func TestASecondWriterIsRefused(t *testing.T) {
-	job := smallJob(t, "die", method.Settings{Iterations: 3})
+	job := smallJob(t, "die", settings.Settings{Iterations: 3})
 	first, refused := job, 0
-	first.Progress = func(Progress) {
+	first.Progress = func(train.Progress) {
 		_, err := Train(t.Context(), job)
 		wantError(t, err, fault.Input, "another process")
 		refused++
@@ -248,7 +241,7 @@ func TestASecondWriterIsRefused(t *testing.T) {
 }
 
 func TestDamageIsRepairedFromACheckpoint(t *testing.T) {
-	job := smallJob(t, "die", method.Settings{Iterations: 20})
+	job := smallJob(t, "die", settings.Settings{Iterations: 20})
 	job.CheckpointEvery = 6
 	finish(t, job)
 	want := endingOf(t, job.Dir)
@@ -261,7 +254,7 @@ func TestDamageIsRepairedFromACheckpoint(t *testing.T) {
 
 func TestTheDefaultFolderIsFoundAgain(t *testing.T) {
 	t.Chdir(t.TempDir())
-	job := smallJob(t, "die", method.Settings{Iterations: 2})
+	job := smallJob(t, "die", settings.Settings{Iterations: 2})
 	job.Dir = ""
 	other := job
 	other.Settings.Seed = 1
@@ -277,14 +270,14 @@ func TestTheDefaultFolderIsFoundAgain(t *testing.T) {
 
 func TestDivergenceKeepsTheLastGoodPolicy(t *testing.T) {
 	for _, rate := range []float64{100, 1e20} { // a cost that explodes, and one that overflows
-		job := smallJob(t, herd, method.Settings{Iterations: 30, LearningRate: rate})
+		job := smallJob(t, herd, settings.Settings{Iterations: 30, LearningRate: rate})
 		for range 2 {
 			_, err := Train(t.Context(), job)
 			wantError(t, err, fault.Diverged, "lower --learning-rate")
 		}
-		r, err := Open(job.Dir)
+		r, err := policy.Open(job.Dir)
 		must(t, err)
-		if !reflect.DeepEqual(r.Weights, firstValues(Weights(r.Method), 0)) {
+		if !reflect.DeepEqual(r.Weights, graph.FirstValues(method.Weights(r.Method), key.Key{Purpose: key.Weights})) {
 			t.Errorf("at rate %g, the policy is not the only one that was good", rate)
 		}
 	}
@@ -292,18 +285,18 @@ func TestDivergenceKeepsTheLastGoodPolicy(t *testing.T) {
 
 func TestSettingsAreRefusedBeforeAnythingIsWritten(t *testing.T) {
 	for flag, c := range map[string]struct {
-		settings method.Settings
+		settings settings.Settings
 		kind     fault.Kind
 	}{
-		"--width":         {method.Settings{Width: 1 << 20}, fault.Input},
-		"--depth":         {method.Settings{Depth: -1}, fault.Input},
-		"--activation":    {method.Settings{Activation: "gelu"}, fault.Input},
-		"--preset":        {method.Settings{Preset: "fast"}, fault.Input},
-		"--learning-rate": {method.Settings{LearningRate: -1}, fault.Input},
-		"--particles":     {method.Settings{Particles: 1e11}, fault.Device},
-		"--populations":   {method.Settings{Particles: 1e5, Populations: 1e7}, fault.Device},
+		"--width":         {settings.Settings{Width: 1 << 20}, fault.Input},
+		"--depth":         {settings.Settings{Depth: -1}, fault.Input},
+		"--activation":    {settings.Settings{Activation: "gelu"}, fault.Input},
+		"--preset":        {settings.Settings{Preset: "fast"}, fault.Input},
+		"--learning-rate": {settings.Settings{LearningRate: -1}, fault.Input},
+		"--particles":     {settings.Settings{Particles: 1e11}, fault.Device},
+		"--populations":   {settings.Settings{Particles: 1e5, Populations: 1e7}, fault.Device},
 	} {
-		job := smallJob(t, herd, method.Settings{})
+		job := smallJob(t, herd, settings.Settings{})
 		job.Settings = c.settings
 		_, err := Train(t.Context(), job)
 		if wantError(t, err, c.kind, flag); len(contents(t, job.Dir)) > 0 {

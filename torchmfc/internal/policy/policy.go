@@ -1,4 +1,5 @@
-package train
+// Package policy reads a trained policy from its run folder, and evaluates it.
+package policy
 
 import (
 	"cmp"
@@ -11,30 +12,31 @@ import (
 	"github.com/torchmfc/torchmfc/torchmfc/internal/method"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/plain"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/problem"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/result"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/run"
 )
 
-// Run is a run folder with its policy in memory. Nothing changes it, so goroutines may share it.
-type Run struct {
+// Stored is a run folder with its policy in memory. Nothing changes it, so goroutines may share it.
+type Stored struct {
 	run.Folder
 	Manifest *run.Manifest
 	Problem  *problem.Problem
 	Method   method.Method
-	Weights  run.Arrays
+	Weights  graph.Arrays
 	// Result is nil until training has finished.
 	Result *run.Result
 
-	size plain.Size // of the last stage of training
+	size graph.Size // of the last stage of training
 }
 
 // Open reads a run folder. It does not load libtorch.
-func Open(dir string) (*Run, error) {
-	r := &Run{Folder: run.Folder(dir)}
+func Open(dir string) (*Stored, error) {
+	r := &Stored{Folder: run.Folder(dir)}
 	var err error
 	if r.Manifest, err = r.Folder.Manifest(); err != nil {
 		return nil, err
 	}
-	if err := CheckSettings(r.Manifest.Settings); err != nil {
+	if err := r.Manifest.Settings.Check(); err != nil {
 		return nil, fault.Storage.Errorf("the settings of %s are damaged: %w", dir, err)
 	}
 	if r.Result, err = r.Folder.Result(); err != nil {
@@ -46,15 +48,15 @@ func Open(dir string) (*Run, error) {
 	if r.Weights, err = r.Policy(); err != nil {
 		return nil, err
 	}
-	p, err := storedProblem(r.Folder, r.Manifest)
+	p, err := StoredProblem(r.Folder, r.Manifest)
 	if err != nil {
 		return nil, err
 	}
-	return r.in(p)
+	return r.In(p)
 }
 
 // With returns the same policy in the problem with further changes, each NAME=VALUE.
-func (r *Run) With(sets []string) (*Run, error) {
+func (r *Stored) With(sets []string) (*Stored, error) {
 	if len(sets) == 0 {
 		return r, nil
 	}
@@ -63,17 +65,17 @@ func (r *Run) With(sets []string) (*Run, error) {
 		return nil, err
 	}
 	p.Name = r.Problem.Name
-	return r.in(p)
+	return r.In(p)
 }
 
-// in returns the same policy in a problem.
-func (r *Run) in(p *problem.Problem) (_ *Run, err error) {
+// In returns the same policy in a problem.
+func (r *Stored) In(p *problem.Problem) (_ *Stored, err error) {
 	changed := *r
 	changed.Problem = p
 	if changed.Method, err = NewMethod(p, r.Manifest.Settings); err != nil {
 		return nil, err
 	}
-	if err := matches(r.Weights, Weights(changed.Method)); err != nil {
+	if err := r.Weights.Match(method.Weights(changed.Method)); err != nil {
 		return nil, fault.Input.Errorf("the policy in %s does not fit this problem: %w", r.Folder, err)
 	}
 	stages := changed.Method.Stages()
@@ -82,21 +84,23 @@ func (r *Run) in(p *problem.Problem) (_ *Run, err error) {
 }
 
 // Use calls f with an engine that holds the policy's weights.
-func (r *Run) Use(ctx context.Context, o engine.Options, f func(*engine.Engine, plain.Weights) error) error {
-	return engine.Run(ctx, o, func(e *engine.Engine) error { return f(e, r.Upload(e.Engine)) })
+func (r *Stored) Use(ctx context.Context, o engine.Options, f func(*engine.Engine, plain.Weights) error) error {
+	return engine.With(ctx, o, func(e *engine.Engine) error { return f(e, r.Upload(e.Engine)) })
 }
 
 // Upload copies the policy's weights to an engine. They live until they are freed or the session ends.
-func (r *Run) Upload(e *plain.Engine) plain.Weights { return upload(e, Weights(r.Method), r.Weights) }
+func (r *Stored) Upload(e *plain.Engine) plain.Weights {
+	return e.Upload(method.Weights(r.Method), r.Weights)
+}
 
 // ChooseEngine picks e's engine for evaluating the policy.
-func (r *Run) ChooseEngine(ctx context.Context, e *engine.Engine) error {
+func (r *Stored) ChooseEngine(ctx context.Context, e *engine.Engine) error {
 	return e.Choose(ctx, method.Sample{Program: r.Method.Program(), Size: r.size})
 }
 
 // Evaluate measures the policy on noise that training never saw. Zero sizes stand for the defaults.
-func (r *Run) Evaluate(ctx context.Context, e *engine.Engine, size plain.Size, seed int64) (*method.Evaluation, error) {
-	if err := CheckSize(e, r.Problem, plain.Size{Populations: size.Populations, Particles: cmp.Or(size.Particles, r.Manifest.Settings.Particles)}); err != nil {
+func (r *Stored) Evaluate(ctx context.Context, e *engine.Engine, size graph.Size, seed int64) (*result.Evaluation, error) {
+	if err := CheckSize(e, r.Problem, graph.Size{Populations: size.Populations, Particles: cmp.Or(size.Particles, r.Manifest.Settings.Particles)}); err != nil {
 		return nil, err
 	}
 	// A method adds nodes to its graph as it evaluates, so each caller gets its own.
@@ -104,7 +108,7 @@ func (r *Run) Evaluate(ctx context.Context, e *engine.Engine, size plain.Size, s
 	if err != nil {
 		return nil, err
 	}
-	w := upload(e.Engine, Weights(m), r.Weights)
+	w := e.Upload(method.Weights(m), r.Weights)
 	defer w.Free()
 	evaluation, err := m.Evaluate(ctx, e.Engine, w, size, seed)
 	if err != nil {
@@ -114,16 +118,16 @@ func (r *Run) Evaluate(ctx context.Context, e *engine.Engine, size plain.Size, s
 }
 
 // dropNotFinite removes the side figures that are not finite, and fails if the cost itself is not.
-func dropNotFinite(v *method.Evaluation) error {
-	sound := func(e method.Estimate) bool { return graph.Finite(e.Mean) && graph.Finite(e.Stderr) }
+func dropNotFinite(v *result.Evaluation) error {
+	sound := func(e result.Estimate) bool { return graph.Finite(e.Mean) && graph.Finite(e.Stderr) }
 	if !sound(v.Cost) {
 		return fault.Diverged.Errorf("the policy's cost is not finite on fresh noise")
 	}
-	for _, estimate := range []**method.Estimate{&v.Baseline, &v.Gain, &v.Gap} {
+	for _, estimate := range []**result.Estimate{&v.Baseline, &v.Gain, &v.Gap} {
 		if *estimate != nil && !sound(**estimate) {
 			*estimate = nil
 		}
 	}
-	v.Extra = slices.DeleteFunc(v.Extra, func(f method.Figure) bool { return !sound(f.Estimate) })
+	v.Extra = slices.DeleteFunc(v.Extra, func(f result.Figure) bool { return !sound(f.Estimate) })
 	return nil
 }

@@ -1,4 +1,5 @@
-package method
+// Package settings holds what decides the outcome of a run, apart from its problem.
+package settings
 
 // The presets.
 const (
