@@ -54,7 +54,7 @@ type Settings struct {
 // Hardware says where to compute. The zero value takes a GPU if one is usable, with the fastest engine.
 type Hardware struct {
 	Device  string `json:"device,omitempty"`  // "auto", "cpu", "cuda" or "cuda:I"
-	Engine  string `json:"engine,omitempty"`  // "auto", "plain" or "fused"
+	Engine  string `json:"engine,omitempty"`  // "auto", "plain", "native" or "fused"
 	Threads int    `json:"threads,omitempty"` // on the CPU; zero is GOMAXPROCS, within a container's quota
 }
 

@@ -95,7 +95,6 @@ func writeReport(ctx context.Context, r *policy.Stored, hardware Hardware) error
 	if _, err := os.Stat(path); err == nil {
 		return nil
 	}
-	hardware.Engine = engine.Plain
 	err := report.Write(log.Level(max(log.GetLevel(), zerolog.WarnLevel)).WithContext(ctx), r, engine.Options(hardware), path)
 	if err != nil && ctx.Err() != nil {
 		return fmt.Errorf("%w; training has finished in %s, and the same command writes its report", context.Cause(ctx), r.Folder)

@@ -8,6 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/torchmfc/torchmfc/torchmfc/internal/cpu"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/engine"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/job"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/torch"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/torch/libtorch"
@@ -49,7 +51,10 @@ type diagnosis struct {
 
 // diagnose tries the loaded libtorch on every device, and prints what it finds.
 func (a *app) diagnose() error {
-	d := diagnosis{Version: job.Version(), Device: string(torch.CPU), Engine: "plain", GPUs: []string{}, Missing: []string{}}
+	d := diagnosis{Version: job.Version(), Device: string(torch.CPU), Engine: engine.Plain, GPUs: []string{}, Missing: []string{}}
+	if cpu.Accelerated() {
+		d.Engine = engine.Native
+	}
 	if err := torch.Run(d.examine); err != nil {
 		return err
 	}
@@ -95,9 +100,9 @@ func (d *diagnosis) examine(s *torch.Session) error {
 			d.Missing = append(d.Missing, fmt.Sprintf("%s does not work: %v", device, err))
 		}
 	}
-	d.Device = string(torch.CUDA(0))
+	d.Device, d.Engine = string(torch.CUDA(0)), engine.Plain
 	if noNVRTC == nil {
-		d.Engine = "fused"
+		d.Engine = engine.Fused
 	} else {
 		d.Missing = append(d.Missing, "no fused engine: "+noNVRTC.Error())
 	}

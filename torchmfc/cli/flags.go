@@ -18,7 +18,7 @@ type hardware = engine.Options
 func hardwareFlags(flags *pflag.FlagSet) *hardware {
 	h := &hardware{}
 	flags.StringVar(&h.Device, "device", "auto", "auto, cpu, cuda or cuda:I")
-	flags.StringVar(&h.Engine, "engine", "auto", "auto, plain or fused")
+	flags.StringVar(&h.Engine, "engine", "auto", "auto, plain, native or fused")
 	flags.IntVar(&h.Threads, "threads", 0, "CPU threads (default: the CPUs that this process may use)")
 	return h
 }

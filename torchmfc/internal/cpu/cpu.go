@@ -1,4 +1,4 @@
-// Package cpu makes the plain engine fast in float32 on a CPU. It has one table of operations on plain
+// Package cpu is the native engine: the fast back end for float32 on a CPU. It has one table of operations on plain
 // memory, built on SIMD kernels. A time loop whose nodes are all in the table runs as a single autograd
 // node, with its running costs. Elsewhere, each network and each pair sum is an autograd node of its own.
 package cpu
@@ -33,19 +33,15 @@ type nodeKey struct {
 	particles int
 }
 
-// Attach sets the hooks of an engine that works in float32 on the CPU, and leaves any other as it is.
-// It does nothing on a processor without assembly kernels, where libtorch is the faster.
-// The hooks use the session's threads as they are now, and keep activations in at most a quarter of
-// memory, which is in bytes. The result frees those activations.
+// Accelerated reports whether this processor has assembly kernels. Without them, libtorch is the faster.
+func Accelerated() bool { return simd.Best() != simd.Portable }
+
+// New returns the back end for an engine that works in float32 on the CPU. It uses the session's
+// threads as they are now, and keeps activations in at most a quarter of memory, which is in bytes.
 //
 // A rollout's gradient must be taken before the engine records the next one.
-func Attach(e *plain.Engine, memory float64) (release func()) {
-	if e.Options.Device.IsCUDA() || e.Options.DType != torch.Float32 || simd.Best() == simd.Portable {
-		return func() {}
-	}
-	b := newBackend(e.Session, simd.Best(), int(Kept(memory)))
-	e.Faster, e.Loop = b.faster, b.loop
-	return b.release
+func New(s *torch.Session, memory float64) plain.Backend {
+	return newBackend(s, simd.Best(), int(Kept(memory)))
 }
 
 func newBackend(s *torch.Session, kernels *simd.Kernels, kept int) *backend {
@@ -75,13 +71,15 @@ func (b *backend) record(crew []*worker) {
 	b.recorder = crew
 }
 
-func (b *backend) release() {
+func (b *backend) Name() string { return "native" }
+
+func (b *backend) Close() {
 	b.record(nil)
 	b.workspace.Release()
 }
 
-// faster is the hook for single nodes.
-func (b *backend) faster(weights plain.Weights) map[graph.Op]plain.Impl {
+// Nodes runs networks and pair sums, for a rollout whose time loop is left to libtorch.
+func (b *backend) Nodes(weights plain.Weights) map[graph.Op]plain.Impl {
 	all := make([]*graph.Weight, 0, len(weights))
 	for w := range weights {
 		all = append(all, w)

@@ -37,15 +37,9 @@ func (c setup) outcome(t *testing.T, p *graph.Program, size graph.Size) (numbers
 		single, e := &plain.Engine{Session: s}, &plain.Engine{Session: s}
 		if e.Options.DType = c.dtype; c.kernels != nil {
 			b := newBackend(s, c.kernels, c.kept)
-			defer b.release()
-			if e.Faster = b.faster; c.loop {
-				e.Loop = func(plan *graph.Plan, size graph.Size) (plain.Loop, error) {
-					loop, err := b.loop(plan, size)
-					if loop == nil {
-						t.Error("the time loop was left to the plain engine")
-					}
-					return loop, err
-				}
+			defer b.Close()
+			if e.Backend = (nodesOnly{b}); c.loop {
+				e.Backend = wholeLoop{b, t}
 			}
 		}
 		moved := p.States[0].Next
@@ -184,18 +178,21 @@ func TestPairsFarFromTheOrigin(t *testing.T) {
 	c.check(t, shifted(1000), size, want, 2e-6, 0)
 }
 
-func TestAttachesToFloat32OnTheCPUAlone(t *testing.T) {
-	if err := torch.Run(func(s *torch.Session) error {
-		for options, want := range map[torch.Options]bool{
-			{}: true, {Device: torch.CPU}: true, {DType: torch.Float64}: false, {Device: torch.CUDA(0)}: false,
-		} {
-			e, want := &plain.Engine{Session: s, Options: options}, want && simd.Best() != simd.Portable
-			if Attach(e, 1<<30)(); (e.Faster != nil) != want || (e.Loop != nil) != want {
-				t.Errorf("%+v: want hooks to be %v", options, want)
-			}
-		}
-		return nil
-	}); err != nil {
-		t.Fatal(err)
+// nodesOnly leaves the time loop to libtorch.
+type nodesOnly struct{ plain.Backend }
+
+func (nodesOnly) Loop(*graph.Plan, graph.Size) plain.Loop { return nil }
+
+// wholeLoop fails a test if the time loop is left to libtorch.
+type wholeLoop struct {
+	plain.Backend
+	t *testing.T
+}
+
+func (b wholeLoop) Loop(plan *graph.Plan, size graph.Size) plain.Loop {
+	loop := b.Backend.Loop(plan, size)
+	if loop == nil {
+		b.t.Error("the time loop was left to the plain engine")
 	}
+	return loop
 }

@@ -23,18 +23,18 @@ type timeLoop struct {
 	vars     []*graph.Node
 }
 
-// loop is the hook for a whole time loop. It widens the plan if it can.
-func (b *backend) loop(plan *graph.Plan, size graph.Size) (plain.Loop, error) {
+// Loop returns a whole time loop. It widens the plan if it can.
+func (b *backend) Loop(plan *graph.Plan, size graph.Size) plain.Loop {
 	if plan.First >= plan.Steps {
-		return nil, nil
+		return nil
 	}
 	for _, candidate := range []*graph.Plan{widened(plan), plan} {
 		if l := b.newLoop(candidate, size); l != nil {
 			*plan = *candidate
-			return l.run, nil
+			return l.run
 		}
 	}
-	return nil, nil
+	return nil
 }
 
 func (b *backend) newLoop(plan *graph.Plan, size graph.Size) *timeLoop {

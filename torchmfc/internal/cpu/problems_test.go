@@ -101,10 +101,11 @@ func BenchmarkLevels(b *testing.B) {
 				testbed.Engine(b, torch.Float32, func(e *plain.Engine) {
 					e.Session.SetThreads(runtime.GOMAXPROCS(0))
 					if i > 0 {
-						defer Attach(e, 16<<30)()
+						e.Backend = New(e.Session, 16<<30)
+						defer e.Backend.Close()
 					}
-					if i < 2 {
-						e.Loop = nil
+					if i == 1 {
+						e.Backend = nodesOnly{e.Backend}
 					}
 					list := graph.Weights(p.Roots()...)
 					sim, weights := e.Bind(p, c.size), e.NewWeights(list, key.Key{})

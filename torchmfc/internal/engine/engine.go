@@ -1,4 +1,4 @@
-// Package engine chooses the device, and attaches the fastest back end that runs a program there.
+// Package engine chooses the device, and the back end that runs programs there.
 package engine
 
 import (
@@ -6,6 +6,7 @@ import (
 	"os"
 	"regexp"
 	"runtime"
+	"slices"
 
 	"github.com/rs/zerolog"
 
@@ -17,9 +18,10 @@ import (
 
 // The choices of engine. Auto is also a choice of device.
 const (
-	Auto  = "auto"
-	Plain = "plain"
-	Fused = "fused"
+	Auto   = "auto"
+	Plain  = "plain"
+	Native = "native"
+	Fused  = "fused"
 )
 
 const maxThreads = 1024
@@ -27,7 +29,7 @@ const maxThreads = 1024
 // Options says where to compute. An empty string means auto.
 type Options struct {
 	Device string // auto, cpu, cuda or cuda:I
-	Engine string // auto, plain or fused
+	Engine string // auto, plain, native or fused
 	// Threads is the number of CPU threads. Zero means GOMAXPROCS, within a container's CPU quota.
 	Threads int
 }
@@ -39,21 +41,22 @@ func (o Options) Check() error {
 	switch {
 	case !deviceName.MatchString(o.Device):
 		return fault.Input.Errorf("--device is %q; it must be auto, cpu, cuda or cuda:I", o.Device)
-	case o.Engine != "" && o.Engine != Auto && o.Engine != Plain && o.Engine != Fused:
-		return fault.Input.Errorf("--engine is %q; it must be auto, plain or fused", o.Engine)
+	case !slices.Contains([]string{"", Auto, Plain, Native, Fused}, o.Engine):
+		return fault.Input.Errorf("--engine is %q; it must be auto, plain, native or fused", o.Engine)
 	case o.Engine == Fused && o.Device == string(torch.CPU):
 		return fault.Input.Errorf("--engine fused runs on a GPU, and --device is cpu")
+	case o.Engine == Native && torch.Device(o.Device).IsCUDA():
+		return fault.Input.Errorf("--engine native runs on the CPU, and --device is %s", o.Device)
 	case o.Threads < 0 || o.Threads > maxThreads:
 		return fault.Input.Errorf("--threads is %d; it must be from 1 to %d", o.Threads, maxThreads)
 	}
 	return nil
 }
 
-// Engine is a plain engine on the chosen device, with faster parts attached.
+// Engine runs programs on the chosen device and back end.
 type Engine struct {
 	*plain.Engine
 	requested string
-	name      string
 	kernels   *kernels
 }
 
@@ -73,16 +76,18 @@ func With(ctx context.Context, o Options, f func(*Engine) error) error {
 			return err
 		}
 		s.UseDevice(device)
-		e := &Engine{Engine: &plain.Engine{Session: s, Options: torch.Options{Device: device}}, requested: o.Engine, name: Plain}
-		memory, _ := hostMemory(os.DirFS("/"))
-		release := cpu.Attach(e.Engine, memory)
-		defer release()
+		e := &Engine{Engine: &plain.Engine{Session: s, Options: torch.Options{Device: device}}, requested: o.Engine}
+		if !device.IsCUDA() && (o.Engine == Native || o.Engine != Plain && cpu.Accelerated()) {
+			memory, _ := hostMemory(os.DirFS("/"))
+			e.Backend = cpu.New(s, memory)
+			defer e.Backend.Close()
+		}
 		return f(e)
 	}))
 }
 
 func chooseDevice(ctx context.Context, s *torch.Session, o Options) (torch.Device, error) {
-	if o.Device == string(torch.CPU) {
+	if o.Device == string(torch.CPU) || o.Engine == Native {
 		return torch.CPU, nil
 	}
 	automatic, gpu := o.Device == "" || o.Device == Auto, torch.CUDA(0)
@@ -105,6 +110,3 @@ func chooseDevice(ctx context.Context, s *torch.Session, o Options) (torch.Devic
 
 // Device returns "cpu" or "cuda:I".
 func (e *Engine) Device() string { return string(e.Options.Device) }
-
-// Name returns [Plain] or [Fused].
-func (e *Engine) Name() string { return e.name }

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"testing/fstest"
 
+	"github.com/torchmfc/torchmfc/torchmfc/internal/cpu"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/fault"
 )
 
@@ -56,9 +57,26 @@ func TestCPUQuota(t *testing.T) {
 }
 
 func TestBadOptions(t *testing.T) {
-	for _, o := range []Options{{Device: "gpu"}, {Device: "cuda:-1"}, {Engine: "fast"}, {Threads: -1}, {Device: "cpu", Engine: Fused}} {
+	for _, o := range []Options{{Device: "gpu"}, {Device: "cuda:-1"}, {Engine: "fast"}, {Threads: -1}, {Device: "cpu", Engine: Fused}, {Device: "cuda", Engine: Native}} {
 		if err := With(t.Context(), o, nil); !errors.Is(err, fault.Input) {
 			t.Errorf("%+v gave %v", o, err)
+		}
+	}
+}
+
+func TestEachEngineOfACPUCanBeChosen(t *testing.T) {
+	fastest := Plain
+	if cpu.Accelerated() {
+		fastest = Native
+	}
+	for requested, want := range map[string]string{Auto: fastest, Plain: Plain, Native: Native} {
+		if err := With(t.Context(), Options{Device: "cpu", Engine: requested}, func(e *Engine) error {
+			if e.Name() != want {
+				t.Errorf("--engine %s took %s, want %s", requested, e.Name(), want)
+			}
+			return nil
+		}); err != nil {
+			t.Error(err)
 		}
 	}
 }

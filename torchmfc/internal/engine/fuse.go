@@ -10,6 +10,7 @@ import (
 	"github.com/torchmfc/torchmfc/torchmfc/internal/fault"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/fused"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/method"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/plain"
 )
 
 // Choose picks the engine for the programs that are about to be trained or evaluated, each at its size.
@@ -46,7 +47,7 @@ func (e *Engine) fuse(ctx context.Context, samples []method.Sample) error {
 			return fmt.Errorf("--engine fused: %w", reason)
 		}
 	}
-	e.Loop, e.Faster, e.name = nil, nil, Plain
+	e.Backend = plain.Reference
 	var worst fused.Errors
 	for _, sample := range samples {
 		if ctx.Err() != nil {
@@ -58,8 +59,7 @@ func (e *Engine) fuse(ctx context.Context, samples []method.Sample) error {
 		}
 		worst = fused.Errors{Loss: max(worst.Loss, found.Loss), Gradient: max(worst.Gradient, found.Gradient)}
 	}
-	e.kernels.Attach(e.Engine, decline)
-	e.name, e.kernels.TapeBytes = Fused, e.kernels.total/2
+	e.Backend, e.kernels.Declined, e.kernels.TapeBytes = e.kernels.Backend, decline, e.kernels.total/2
 	for _, sample := range samples {
 		e.kernels.TapeBytes = min(e.kernels.TapeBytes, (e.kernels.free-int64(e.Memory(sample.Program, sample.Size)))/4*3)
 	}

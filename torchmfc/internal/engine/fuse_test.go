@@ -62,8 +62,8 @@ func TestTheFusedEngineIsTakenOnlyIfItAgrees(t *testing.T) {
 				var log strings.Builder
 				e := &Engine{Engine: base, requested: requested, kernels: &kernels{fused.New(base, device, 1<<30), 1 << 30, 1 << 31}}
 				err := e.fuse(zerolog.New(&log).WithContext(t.Context()), c.samples)
-				if attached := e.Loop != nil; attached != (c.kind == 0) || attached != (e.Name() == Fused) {
-					t.Errorf("%s, %s: the engine is %s, and attached is %t", c.name, requested, e.Name(), attached)
+				if (e.Name() == Fused) != (c.kind == 0) {
+					t.Errorf("%s, %s: the engine is %s", c.name, requested, e.Name())
 				}
 				if requested == Fused && c.kind != 0 {
 					if err == nil || fault.Of(err) != c.kind || !strings.Contains(err.Error(), c.says) || errors.Is(err, fused.ErrMismatch) != c.faulty {

@@ -49,7 +49,7 @@ func (b *Backend) Check(p *graph.Program, size graph.Size) (Errors, error) {
 	if small.Particles > 8*l.layout.tile {
 		limit = 0
 	}
-	got, want, err := b.compare(&short, small, func(plan *graph.Plan, size graph.Size) (plain.Loop, error) { return l.bind(plan, size, limit), nil })
+	got, want, err := b.compare(&short, small, limited{b, l, limit})
 	if err != nil {
 		return Errors{}, err
 	}
@@ -60,9 +60,20 @@ func (b *Backend) Check(p *graph.Program, size graph.Size) (Errors, error) {
 	return found, err
 }
 
-// compare runs a program with this back end's pair sums and the given loop, and on the plain engine.
-func (b *Backend) compare(p *graph.Program, size graph.Size, loop func(*graph.Plan, graph.Size) (plain.Loop, error)) (got, want outcome, err error) {
-	fused := &plain.Engine{Session: b.session, Options: b.options, Faster: b.faster, Loop: loop}
+// limited runs one loop on at most so many blocks.
+type limited struct {
+	*Backend
+	loop  *loop
+	limit int
+}
+
+func (b limited) Loop(plan *graph.Plan, size graph.Size) plain.Loop {
+	return b.loop.bind(plan, size, b.limit)
+}
+
+// compare runs a program on a back end and on the plain engine.
+func (b *Backend) compare(p *graph.Program, size graph.Size, on plain.Backend) (got, want outcome, err error) {
+	fused := &plain.Engine{Session: b.session, Options: b.options, Backend: on}
 	exact := &plain.Engine{Session: b.session, Options: torch.Options{Device: b.options.Device, DType: torch.Float64}}
 	defer fused.Close()
 	defer exact.Close()

@@ -19,8 +19,8 @@ type pairLoop struct {
 	plan  *graph.Plan
 }
 
-// faster is the hook for single nodes.
-func (b *Backend) faster(plain.Weights) map[graph.Op]plain.Impl {
+// Nodes runs the pair sums outside the time loop.
+func (b *Backend) Nodes(plain.Weights) map[graph.Op]plain.Impl {
 	return map[graph.Op]plain.Impl{graph.Pair: b.pair}
 }
 

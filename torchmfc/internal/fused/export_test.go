@@ -6,16 +6,13 @@ import (
 	"gonum.org/v1/gonum/floats"
 
 	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/plain"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/torch"
 )
 
 // Compare is Check at the full size. It also returns the error of each weight's gradient, relative
 // to that gradient or, where it all but vanishes, to a thousandth of the whole.
 func (b *Backend) Compare(p *graph.Program, size graph.Size) (Errors, map[string]float64, error) {
-	e := &plain.Engine{}
-	b.Attach(e, func(reason error) error { return reason })
-	got, want, err := b.compare(p, size, e.Loop)
+	got, want, err := b.compare(p, size, b)
 	if err != nil {
 		return Errors{}, nil, err
 	}

@@ -24,6 +24,8 @@ import (
 type Backend struct {
 	// TapeBytes bounds the activations that a rollout keeps for its gradient. Past it, steps are computed again.
 	TapeBytes int64
+	// Declined is told why a time loop is not covered. If it returns nil, the loop stays with the plain engine.
+	Declined func(reason error) error
 
 	session *torch.Session
 	options torch.Options
@@ -45,23 +47,29 @@ func New(e *plain.Engine, d Device, tapeBytes int64) *Backend {
 	}
 }
 
-// Attach sets an engine's hooks. A time loop that is not covered stays with the plain engine, if
-// declined, which is told why, returns nil.
-func (b *Backend) Attach(e *plain.Engine, declined func(reason error) error) {
-	e.Loop = func(plan *graph.Plan, size graph.Size) (plain.Loop, error) {
-		// Without a policy a loop runs a few times at most, and compiling it would take longer.
-		if plan.First >= plan.Steps || len(graph.Weights(plan.Body...)) == 0 {
-			return nil, nil
-		}
-		l, err := b.loopFor(plan, size)
-		if errors.Is(err, ErrNotCovered) {
-			return nil, declined(err)
-		} else if err != nil {
-			return nil, err
-		}
-		return l.bind(plan, size, 0), nil
+// Name returns "fused".
+func (b *Backend) Name() string { return "fused" }
+
+// Close does nothing, since the session owns the kernels.
+func (b *Backend) Close() {}
+
+// Loop returns a plan's time loop as kernels.
+func (b *Backend) Loop(plan *graph.Plan, size graph.Size) plain.Loop {
+	// Without a policy a loop runs a few times at most, and compiling it would take longer.
+	if plan.First >= plan.Steps || len(graph.Weights(plan.Body...)) == 0 {
+		return nil
 	}
-	e.Faster = b.faster
+	l, err := b.loopFor(plan, size)
+	if err == nil {
+		return l.bind(plan, size, 0)
+	}
+	if errors.Is(err, ErrNotCovered) && b.Declined != nil {
+		err = b.Declined(err)
+	}
+	if err != nil {
+		b.session.Fail(err)
+	}
+	return nil
 }
 
 // loopFor returns the loop that runs a plan's steps at a size.

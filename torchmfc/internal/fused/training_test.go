@@ -58,7 +58,7 @@ func testTraining(t *testing.T, on machine) {
 			if _, err := backend.Check(sample.Program, sample.Size); err != nil {
 				t.Fatal(err)
 			}
-			backend.Attach(e, func(reason error) error { return reason })
+			e.Backend = backend
 			got := trainAndMeasure(t, e, sample)
 			if !slices.EqualFunc(got, want, func(a, b float64) bool { return math.Abs(a-b) < 1e-3*math.Abs(b) }) {
 				t.Errorf("%s: got the costs %v, want %v", c, got, want)
@@ -92,7 +92,7 @@ func testEvaluation(t *testing.T, on machine) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			fused.New(e, d, roomyTape).Attach(e, func(reason error) error { return reason })
+			e.Backend = fused.New(e, d, roomyTape)
 			got, err := m.Evaluate(t.Context(), e, w, size, 1)
 			if err != nil || !(math.Abs(got.Cost.Mean-want.Cost.Mean) < 1e-3*math.Abs(want.Cost.Mean)) {
 				t.Errorf("%s: got %+v and the error %v, want %+v", c, got, err, want)
@@ -111,10 +111,11 @@ func TestWhatDoesNotFitIsLeftToThePlainEngine(t *testing.T) {
 	}}.sample(t)
 	emulated(emulator.T4, 0, false)(t, func(e *plain.Engine, d fused.Device) {
 		var reason error
-		fused.New(e, d, roomyTape).Attach(e, func(err error) error {
+		backend := fused.New(e, d, roomyTape)
+		e.Backend, backend.Declined = backend, func(err error) error {
 			reason = err
 			return nil
-		})
+		}
 		trainAndMeasure(t, e, sample)
 		if !errors.Is(reason, fused.ErrNotCovered) || !strings.Contains(reason.Error(), "KiB of shared memory, on a GPU with 64 KiB") {
 			t.Errorf("the reason is %v", reason)

@@ -1,12 +1,13 @@
 // Package plain runs a step graph on libtorch's operators, with gradients from its autograd.
 // It runs every graph, on the CPU and on CUDA, and is the reference for the faster back ends,
-// which replace single nodes or the whole time loop through an [Engine]'s hooks.
+// which replace single nodes or the whole time loop through the [Backend] interface.
 //
 // Every tensor is [steps, populations, particles, width], with 1 on each axis that its node does
 // not vary over.
 package plain
 
 import (
+	"cmp"
 	"maps"
 	"math"
 
@@ -18,16 +19,38 @@ import (
 type Engine struct {
 	Session *torch.Session
 	Options torch.Options
-
-	// Faster, if set, is called once for each rollout, and may replace the implementation of any
-	// operation. A replacement returns an undefined tensor to leave a node to this package.
-	Faster func(w Weights) map[graph.Op]Impl
-	// Loop, if set, is called once for each simulation, and may replace its time loop.
-	// It may move more of the plan into its Body, and returns nil to leave the loop to this package.
-	Loop func(plan *graph.Plan, size graph.Size) (Loop, error)
+	Backend Backend // nil means [Reference]
 
 	constants map[constantKey]torch.Tensor
 }
+
+// Backend runs the parts of a program that it has faster code for. The rest runs on libtorch's operators.
+type Backend interface {
+	// Name is what --engine, logs and results call it.
+	Name() string
+	// Loop is called once for each simulation, and returns its time loop or nil. It may move more of the plan into Body.
+	Loop(plan *graph.Plan, size graph.Size) Loop
+	// Nodes is called once for each rollout, and returns implementations of single operations.
+	// One of them declines a node by returning an undefined tensor.
+	Nodes(w Weights) map[graph.Op]Impl
+	// Close frees what the back end holds outside the session.
+	Close()
+}
+
+// Reference is the back end that leaves everything to libtorch's operators.
+var Reference Backend = reference{}
+
+type reference struct{}
+
+func (reference) Name() string                      { return "plain" }
+func (reference) Loop(*graph.Plan, graph.Size) Loop { return nil }
+func (reference) Nodes(Weights) map[graph.Op]Impl   { return nil }
+func (reference) Close()                            {}
+
+func (e *Engine) backend() Backend { return cmp.Or(e.Backend, Reference) }
+
+// Name returns the name of the engine's back end.
+func (e *Engine) Name() string { return e.backend().Name() }
 
 // Impl computes a node from the values of its Inputs. Step picks the network of a node that has
 // one for each step.

@@ -23,11 +23,7 @@ type rollout struct {
 }
 
 func (e *Engine) newRollout(size graph.Size, w Weights) *rollout {
-	r := &rollout{Engine: e, size: size, weights: w}
-	if e.Faster != nil {
-		r.faster = e.Faster(w)
-	}
-	return r
+	return &rollout{Engine: e, size: size, weights: w, faster: e.backend().Nodes(w)}
 }
 
 // frame holds the values of nodes over a stretch of steps, and computes each on demand.

@@ -100,7 +100,7 @@ func (e *Engine) Memory(p *graph.Program, size graph.Size) float64 {
 		}
 		return count
 	}
-	recomputes, total := e.Faster != nil || e.Loop != nil, 0.0
+	recomputes, total := e.Name() != Reference.Name(), 0.0
 	for _, n := range graph.Order(p.Roots()...) {
 		total += elements(n, n.Width)
 		if n.Op == graph.Dense && !recomputes {

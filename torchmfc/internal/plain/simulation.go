@@ -34,12 +34,7 @@ func (e *Engine) Bind(p *graph.Program, size graph.Size, record ...*graph.Node) 
 	for _, s := range p.States {
 		sim.vars, sim.nexts = append(sim.vars, s.Var), append(sim.nexts, s.Next)
 	}
-	if e.Loop != nil {
-		var err error
-		if sim.loop, err = e.Loop(sim.plan, size); err != nil {
-			e.Session.Fail(err)
-		}
-	}
+	sim.loop = e.backend().Loop(sim.plan, size)
 	all := (&rollout{size: size}).at(0, p.Steps)
 	e.Session.Scope(func() {
 		for _, n := range graph.Find(graph.Noise, append(p.Roots(), record...)...) {

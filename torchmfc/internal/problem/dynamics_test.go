@@ -38,7 +38,8 @@ func simulate(t *testing.T, p *problem.Problem, size graph.Size, native bool, fe
 	all := outcome{}
 	testbed.Engine(t, torch.Float32, func(e *plain.Engine) {
 		if native {
-			defer cpu.Attach(e, 1<<30)()
+			e.Backend = cpu.New(e.Session, 1<<30)
+			defer e.Backend.Close()
 		}
 		sim := e.Bind(program.Substitute(g, controls), size, g.Substitute(controls, reports...)...)
 		sim.Draw(key.Key{Seed: 1})
