@@ -4,17 +4,13 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"math"
 	"time"
 
-	"github.com/google/renameio/v2"
 	"github.com/spf13/cobra"
 
+	"github.com/torchmfc/torchmfc/torchmfc"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/bench"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/engine"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/fault"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/run"
 )
 
 func init() { register(benchCommand) }
@@ -24,23 +20,9 @@ const maxBenchSeconds = 3600
 // benchJob is what the flags of bench ask for.
 type benchJob struct {
 	bench.Changes
-	hardware *hardware
+	hardware *torchmfc.Hardware
 	seconds  float64
 	sample   string
-}
-
-// benchRow is the result for one case.
-type benchRow struct {
-	Case         string  `json:"case"`
-	Milliseconds float64 `json:"ms"`
-	Populations  int     `json:"populations"`
-	Particles    int     `json:"particles"`
-	Steps        int     `json:"steps"`
-	Device       string  `json:"device"`
-	Engine       string  `json:"engine"`
-	Threads      int     `json:"threads"`
-	// PeakBytes is the most resident memory that the process has had so far.
-	PeakBytes int64 `json:"peak_bytes"`
 }
 
 func benchCommand(a *app) *cobra.Command {
@@ -82,17 +64,14 @@ func (job *benchJob) run(ctx context.Context, a *app, names []string) (err error
 	case job.sample != "" && len(names) > 1:
 		return fault.Input.Errorf("--sample holds one case, and %d are given", len(names))
 	}
-	cases, rows := make([]*bench.Case, len(names)), make([]benchRow, len(names))
+	cases, rows := make([]*bench.Case, len(names)), make([]bench.Row, len(names))
 	for i, name := range names {
 		if cases[i], err = bench.Parse(name, job.Changes); err != nil {
 			return err
 		}
 	}
 	for i, c := range cases {
-		if err := engine.With(ctx, *job.hardware, func(e *engine.Engine) (err error) {
-			rows[i], err = job.measure(ctx, e, c)
-			return err
-		}); err != nil {
+		if rows[i], err = c.Measure(ctx, bench.Hardware(*job.hardware), time.Duration(job.seconds*float64(time.Second)), job.sample); err != nil {
 			return fmt.Errorf("%s: %w", c.Name, err)
 		}
 		if !a.json {
@@ -110,34 +89,4 @@ func (job *benchJob) run(ctx context.Context, a *app, names []string) (err error
 			fmt.Fprintf(w, "%s\t%.2f\t%d x %d\t%d\t%s\t%s\n", r.Case, r.Milliseconds, r.Populations, r.Particles, r.Steps, r.Device, r.Engine)
 		}
 	})
-}
-
-func (job *benchJob) measure(ctx context.Context, e *engine.Engine, c *bench.Case) (benchRow, error) {
-	stage, err := c.Stage(ctx, e)
-	if err != nil {
-		return benchRow{}, err
-	}
-	if job.sample != "" {
-		if err := saveSample(job.sample, bench.Sample(e.Engine, stage)); err != nil {
-			return benchRow{}, fault.Storage.Errorf("--sample: %w", err)
-		}
-	}
-	median, err := bench.Time(ctx, e.Engine, stage, time.Duration(job.seconds*float64(time.Second)))
-	return benchRow{
-		Case: c.Name, Milliseconds: math.Round(median.Seconds()*1e6) / 1e3,
-		Populations: stage.Train.Size.Populations, Particles: stage.Train.Size.Particles, Steps: stage.Train.Program.Steps,
-		Device: e.Device(), Engine: e.Name(), Threads: e.Session.Threads(), PeakBytes: bench.PeakBytes(),
-	}, err
-}
-
-func saveSample(path string, arrays graph.Arrays) error {
-	file, err := renameio.NewPendingFile(path, renameio.WithPermissions(0o666))
-	if err != nil {
-		return err
-	}
-	defer file.Cleanup() //nolint:errcheck // at worst a temporary file is left
-	if err := run.Encode(file, arrays, ""); err != nil {
-		return err
-	}
-	return file.CloseAtomicallyReplace()
 }

@@ -8,7 +8,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/torchmfc/torchmfc/torchmfc"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/engine"
 )
 
 func init() { register(checkCommand) }
@@ -60,7 +59,7 @@ func writePlan(w io.Writer, p *torchmfc.Problem, plan *torchmfc.Plan) {
 	fmt.Fprintf(w, "policy\t%s from %s\n", summarise(plan.Outputs), summarise(plan.Inputs))
 	fmt.Fprintf(w, "method\t%s preset, %s\n", s.Preset, method)
 	fmt.Fprintf(w, "network\t%d x %d %s, %d weights in all\n", s.Depth, s.Width, s.Activation, plan.Weights)
-	fmt.Fprintf(w, "memory\tabout %s on %s, with the %s engine\n", engine.Bytes(float64(plan.Memory)), plan.Device, plan.Engine)
+	fmt.Fprintf(w, "memory\tabout %s on %s, with the %s engine\n", plan.MemoryText(), plan.Device, plan.Engine)
 	fmt.Fprintln(w, "checks\tall passed")
 }
 

@@ -1,15 +1,14 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"io"
-	"strings"
 
 	"github.com/spf13/cobra"
 
-	"github.com/torchmfc/torchmfc/torchmfc/internal/engine"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/report"
+	"github.com/torchmfc/torchmfc/torchmfc"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/fault"
 )
 
 func init() { register(compareCommand) }
@@ -39,57 +38,20 @@ differences and the validation curves.`,
 		}
 		if *noReport {
 			*out = ""
-		} else if err := report.CheckPath(*out); err != nil {
-			return err
+		} else if *out == "" {
+			return fault.Input.Errorf("--out is empty; name the page to write")
 		}
 		runs, err := a.openRuns(args, *sets)
 		if err != nil {
 			return err
 		}
-		groups, err := report.Compare(cmd.Context(), runs, engine.Options(o.Hardware), graph.Size{Populations: o.Populations, Particles: o.Particles}, o.Seed)
-		if err != nil {
+		c, err := torchmfc.Compare(cmd.Context(), runs, torchmfc.CompareOptions{EvalOptions: o, Page: *out})
+		if c == nil {
 			return err
+		} else if err == nil && *out != "" {
+			a.log.Info().Str("page", *out).Msg("wrote the comparison")
 		}
-		if err := a.printComparison(groups); err != nil || *out == "" {
-			return err
-		}
-		if err := report.WriteComparison(groups, *out); err != nil {
-			return err
-		}
-		a.log.Info().Str("page", *out).Msg("wrote the comparison")
-		return nil
+		return cmp.Or(a.print(c, func(w io.Writer) { fmt.Fprint(w, c) }), err)
 	}
 	return cmd
-}
-
-func (a *app) printComparison(groups []report.Group) error {
-	if a.json {
-		var rows []map[string]any
-		for i, g := range groups {
-			for _, e := range g.Entries {
-				row := map[string]any{
-					"group": i, "problem": g.Problem, "particles": g.Particles, "populations": g.Populations, "threshold": g.Threshold,
-					"run": e.Folder, "cost": e.Cost.Mean, "stderr": e.Cost.Stderr,
-					"difference": e.Difference.Mean, "difference_stderr": e.Difference.Stderr, "verdict": e.Verdict,
-				}
-				if e.Optimal != nil && e.Gap != nil {
-					row["optimal"], row["gap"], row["gap_stderr"] = *e.Optimal, e.Gap.Mean, e.Gap.Stderr
-				}
-				rows = append(rows, row)
-			}
-		}
-		return a.printJSON(map[string]any{"runs": rows})
-	}
-	return a.printTable(func(w io.Writer) {
-		for i, g := range groups {
-			if i > 0 {
-				fmt.Fprintln(w)
-			}
-			fmt.Fprintln(w, g.Title())
-			for _, row := range g.Table() {
-				fmt.Fprintln(w, strings.Join(row, "\t"))
-			}
-			fmt.Fprintln(w, g.Rule())
-		}
-	})
 }

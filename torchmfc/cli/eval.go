@@ -11,7 +11,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/torchmfc/torchmfc/torchmfc"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/run"
 )
 
 func init() { register(evalCommand) }
@@ -50,11 +49,11 @@ func evalCommand(a *app) *cobra.Command {
 
 func (a *app) openRun(dir string) (*torchmfc.Run, error) {
 	r, err := torchmfc.OpenRun(dir)
-	if other := filepath.Join("runs", dir); errors.Is(err, run.ErrNoRun) && isRun(other) {
+	if other := filepath.Join("runs", dir); errors.Is(err, torchmfc.ErrNoRun) && isRun(other) {
 		return nil, fmt.Errorf("%w; did you mean %s?", err, other)
 	}
 	if err == nil && r.Result() == nil {
-		a.log.Warn().Msg("training has not finished, so this is the best policy so far")
+		a.log.Warn().Str("run", dir).Msg("training has not finished, so this is the best policy so far")
 	}
 	return r, err
 }

@@ -8,11 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/torchmfc/torchmfc/torchmfc/internal/engine"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/export"
+	"github.com/torchmfc/torchmfc/torchmfc"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/fault"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/policy"
 )
 
 func init() { register(exportCommand) }
@@ -49,16 +46,6 @@ func exportCommand(a *app) *cobra.Command {
 		if !flags.Changed("format") {
 			*format = strings.TrimPrefix(filepath.Ext(*out), ".")
 		}
-		write := map[string]func(*policy.Stored, io.Writer) error{
-			"onnx":        export.ONNX,
-			"safetensors": export.Safetensors,
-			"npz": func(r *policy.Stored, w io.Writer) error {
-				return export.Trajectories(cmd.Context(), r, engine.Options(o.Hardware), graph.Size{Populations: o.Populations, Particles: o.Particles}, o.Seed, w)
-			},
-		}[*format]
-		if write == nil {
-			return fault.Input.Errorf("the format is %q; --format, or the ending of --out, must be onnx, safetensors or npz", *format)
-		}
 		for _, name := range []string{"particles", "populations", "seed"} {
 			if flags.Changed(name) && *format != "npz" {
 				return fault.Input.Errorf("--%s is for the trajectories of --format npz", name)
@@ -68,13 +55,10 @@ func exportCommand(a *app) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if err := export.ToFile(cmd.Context(), runs[0], *out, write); err != nil {
+		if err := runs[0].Export(cmd.Context(), *out, torchmfc.ExportOptions{Format: *format, EvalOptions: o}); err != nil {
 			return err
 		}
-		if a.json {
-			return a.printJSON(map[string]string{"file": *out, "format": *format})
-		}
-		return a.printTable(func(w io.Writer) { fmt.Fprintln(w, *out) })
+		return a.print(map[string]string{"file": *out, "format": *format}, func(w io.Writer) { fmt.Fprintln(w, *out) })
 	}
 	return cmd
 }

@@ -8,15 +8,11 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/torchmfc/torchmfc/torchmfc"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/engine"
 )
 
-// hardware is where a command computes.
-type hardware = engine.Options
-
 // hardwareFlags adds --device, --engine and --threads.
-func hardwareFlags(flags *pflag.FlagSet) *hardware {
-	h := &hardware{}
+func hardwareFlags(flags *pflag.FlagSet) *torchmfc.Hardware {
+	h := &torchmfc.Hardware{}
 	flags.StringVar(&h.Device, "device", "auto", "auto, cpu, cuda or cuda:I")
 	flags.StringVar(&h.Engine, "engine", "auto", "auto, plain, native or fused")
 	flags.IntVar(&h.Threads, "threads", 0, "CPU threads (default: the CPUs that this process may use)")
@@ -29,8 +25,8 @@ func setFlag(flags *pflag.FlagSet) *[]string {
 }
 
 // givenHardware leaves out what the command line does not say, so that a problem's [train] section can.
-func givenHardware(flags *pflag.FlagSet, h *hardware) torchmfc.Hardware {
-	given := torchmfc.Hardware(*h)
+func givenHardware(flags *pflag.FlagSet, h *torchmfc.Hardware) torchmfc.Hardware {
+	given := *h
 	if !flags.Changed("device") {
 		given.Device = ""
 	}

@@ -34,10 +34,7 @@ func (a *app) list() error {
 		}
 		entries = append(entries, entry{name, p.Kind(), p.Description()})
 	}
-	if a.json {
-		return a.printJSON(entries)
-	}
-	return a.printTable(func(w io.Writer) {
+	return a.print(entries, func(w io.Writer) {
 		for _, e := range entries {
 			fmt.Fprintf(w, "%s\t%s\t%s\n", e.Name, e.Kind, e.Description)
 		}

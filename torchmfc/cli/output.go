@@ -31,6 +31,14 @@ func (a *app) printTable(write func(w io.Writer)) error {
 	return fault.Storage.Wrap(table.Flush())
 }
 
+// print writes a result as JSON with --json, and otherwise as the table that write produces.
+func (a *app) print(v any, write func(w io.Writer)) error {
+	if a.json {
+		return a.printJSON(v)
+	}
+	return a.printTable(write)
+}
+
 // onTerminal reports whether a person is watching standard error.
 func (a *app) onTerminal() bool {
 	file, ok := a.errOut.(*os.File)

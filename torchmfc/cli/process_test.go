@@ -29,7 +29,7 @@ type process struct {
 
 func newJob(t *testing.T, args ...string) process {
 	dir := t.TempDir()
-	return job{t, dir, slices.Concat([]string{"torchmfc", "train", "--out", dir, "--no-report", "--device=cpu", "--threads=1"}, args)}
+	return process{t, dir, slices.Concat([]string{"torchmfc", "train", "--out", dir, "--no-report", "--device=cpu", "--threads=1"}, args)}
 }
 
 // run returns the command's exit code and log. Any words of prefix stand before the command.
@@ -44,7 +44,7 @@ func (j process) run(prefix ...string) (int, string) {
 	return cmd.ProcessState.ExitCode(), string(log)
 }
 
-func (j job) want(code int, text string, prefix ...string) {
+func (j process) want(code int, text string, prefix ...string) {
 	j.Helper()
 	if got, log := j.run(prefix...); got != code || !strings.Contains(log, text) {
 		j.Fatalf("exit code %d, want %d and %q:\n%s", got, code, text, log)
@@ -52,7 +52,7 @@ func (j job) want(code int, text string, prefix ...string) {
 }
 
 // signal starts the command, signals it a while after it has logged the cue, and returns its exit code.
-func (j job) signal(cue string, delay time.Duration, signal syscall.Signal) int {
+func (j process) signal(cue string, delay time.Duration, signal syscall.Signal) int {
 	j.Helper()
 	cmd := exec.CommandContext(j.Context(), j.args[0], j.args[1:]...)
 	pipe, err := cmd.StderrPipe()
@@ -67,30 +67,30 @@ func (j job) signal(cue string, delay time.Duration, signal syscall.Signal) int 
 	return cmd.ProcessState.ExitCode()
 }
 
-func (j job) must(err error) {
+func (j process) must(err error) {
 	j.Helper()
 	if err != nil {
 		j.Fatal(err)
 	}
 }
 
-func (j job) read(names ...string) []byte {
+func (j process) read(names ...string) []byte {
 	j.Helper()
 	content, err := os.ReadFile(run.Folder(j.dir).Path(names...))
 	j.must(err)
 	return content
 }
 
-func (j job) checkpoints() []string {
+func (j process) checkpoints() []string {
 	paths, err := filepath.Glob(filepath.Join(j.dir, "checkpoints", "[0-9]*"))
 	j.must(err)
 	return paths
 }
 
 // wantSameAs compares the policy and, but for the last column with the times, the metrics.
-func (j job) wantSameAs(unbroken job) {
+func (j process) wantSameAs(unbroken process) {
 	j.Helper()
-	untimed := func(j job) (rows []string) {
+	untimed := func(j process) (rows []string) {
 		for row := range strings.Lines(string(j.read("metrics.csv"))) {
 			rows = append(rows, row[:strings.LastIndex(row, ",")])
 		}

@@ -4,13 +4,12 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/torchmfc/torchmfc/torchmfc"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/fault"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/policy"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/report"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/run"
 )
 
 func init() { register(reportCommand) }
@@ -35,38 +34,26 @@ in report-figures beside it. A run that is still training shows its best policy 
 		}
 		var pages []string
 		for _, r := range runs {
-			page := cmp.Or(*out, r.Path(run.ReportFile))
-			if err := report.Write(cmd.Context(), r, *hardware, page); err != nil {
+			page := cmp.Or(*out, r.ReportPath())
+			if err := r.Report(cmd.Context(), torchmfc.ReportOptions{Page: page, Hardware: *hardware}); err != nil {
 				return err
 			}
 			pages = append(pages, page)
 		}
-		if a.json {
-			return a.printJSON(map[string]any{"reports": pages})
-		}
-		return a.printTable(func(w io.Writer) {
-			for _, page := range pages {
-				fmt.Fprintln(w, page)
-			}
-		})
+		return a.print(map[string]any{"reports": pages}, func(w io.Writer) { fmt.Fprintln(w, strings.Join(pages, "\n")) })
 	}
 	return cmd
 }
 
 // openRuns reads run folders, and makes the same changes to each one's problem.
-func (a *app) openRuns(dirs, sets []string) (runs []*policy.Stored, err error) {
+func (a *app) openRuns(dirs, sets []string) (runs []*torchmfc.Run, err error) {
 	for _, dir := range dirs {
-		r, err := policy.Open(dir)
+		r, err := a.openRun(dir)
 		if err != nil {
 			return nil, err
 		}
-		if len(sets) > 0 {
-			if r, err = r.With(sets); err != nil {
-				return nil, fmt.Errorf("%s: %w", dir, err)
-			}
-		}
-		if r.Result == nil {
-			a.log.Warn().Str("run", dir).Msg("training has not finished, so this is the best policy so far")
+		if r, err = r.With(sets...); err != nil {
+			return nil, fmt.Errorf("%s: %w", dir, err)
 		}
 		runs = append(runs, r)
 	}

@@ -13,8 +13,8 @@ import (
 	"github.com/rs/zerolog"
 	"github.com/spf13/cobra"
 
+	"github.com/torchmfc/torchmfc/torchmfc"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/fault"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/job"
 )
 
 // app is what the subcommands share. Results go to out and logs to standard error.
@@ -72,7 +72,7 @@ func (a *app) root() *cobra.Command {
 	root := &cobra.Command{
 		Use:           "torchmfc",
 		Short:         "Train policies for mean field control and mean field optimal stopping",
-		Version:       job.Version(),
+		Version:       torchmfc.Version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {

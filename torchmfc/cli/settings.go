@@ -51,7 +51,7 @@ func evalFlags(flags *pflag.FlagSet, particles string) func() (torchmfc.EvalOpti
 	flags.Int64Var(&o.Seed, "seed", 0, "seed of the noise")
 	hardware := hardwareFlags(flags)
 	return func() (torchmfc.EvalOptions, error) {
-		o.Hardware = torchmfc.Hardware(*hardware)
+		o.Hardware = *hardware
 		return o, requirePositive(flags, "particles", "populations")
 	}
 }

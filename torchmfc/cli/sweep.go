@@ -15,7 +15,6 @@ import (
 
 	"github.com/torchmfc/torchmfc/torchmfc/internal/fault"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/sweep"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/torch"
 )
 
 func init() { register(sweepCommand) }
@@ -126,17 +125,11 @@ func (f sweepFlags) choose(grid *sweep.Grid) ([]sweep.Point, error) {
 func (f sweepFlags) workers(points int) ([][]string, error) {
 	devices := []string{f.device}
 	if points > 1 && (f.device == "auto" || f.device == "cuda") {
-		err := torch.Run(func(s *torch.Session) error {
-			if err := s.CheckGPU(torch.CUDA(0)); err != nil && f.device == "cuda" {
-				return err
-			}
-			for i := range s.DeviceCount() {
-				devices = append(devices[:i], string(torch.CUDA(i)))
-			}
-			return nil
-		})
+		gpus, err := sweep.GPUs(f.device == "cuda")
 		if err != nil {
 			return nil, err
+		} else if gpus != nil {
+			devices = gpus
 		}
 	}
 	workers := make([][]string, min(points, cmp.Or(f.jobs, len(devices))))
@@ -148,10 +141,7 @@ func (f sweepFlags) workers(points int) ([][]string, error) {
 }
 
 func (a *app) listPoints(grid *sweep.Grid) error {
-	if a.json {
-		return a.printJSON(grid.Points)
-	}
-	return a.printTable(func(w io.Writer) {
+	return a.print(grid.Points, func(w io.Writer) {
 		for _, p := range grid.Points {
 			fmt.Fprintf(w, "%d\t%s\n", p.Index, p.Name)
 		}
@@ -159,10 +149,7 @@ func (a *app) listPoints(grid *sweep.Grid) error {
 }
 
 func (a *app) printSweep(rows []sweep.Row, summary string) error {
-	if a.json {
-		return a.printJSON(map[string]any{"summary": summary, "points": rows})
-	}
-	return a.printTable(func(w io.Writer) {
+	return a.print(map[string]any{"summary": summary, "points": rows}, func(w io.Writer) {
 		fmt.Fprintln(w, "index\trun\tstatus\tcost\tstderr\tgap")
 		for _, row := range rows {
 			fmt.Fprintf(w, "%d\t%s\t%s", row.Index, row.Run, row.Status)

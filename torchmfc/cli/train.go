@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -11,8 +12,6 @@ import (
 
 	"github.com/torchmfc/torchmfc/torchmfc"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/fault"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/result"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/run"
 )
 
 func init() { register(trainCommand) }
@@ -82,18 +81,18 @@ func (a *app) printResult(r *torchmfc.Run, took time.Duration) error {
 	}
 	return a.printTable(func(w io.Writer) {
 		fmt.Fprintf(w, "run\t%s\n", r.Dir())
-		if page := run.Folder(r.Dir()).Path(run.ReportFile); exists(page) {
+		if page := r.ReportPath(); exists(page) {
 			fmt.Fprintf(w, "report\t%s\n", page)
 		}
 		fmt.Fprintf(w, "training\t%d iterations in %s: %s\n", v.Iterations,
-			v.Elapsed.Round(10*time.Millisecond), result.Reason(v.Stopped).Explanation())
+			v.Elapsed.Round(10*time.Millisecond), v.Explanation())
 		writeEvaluation(w, r.Problem(), &v.Evaluation)
 	})
 }
 
 func isRun(dir string) bool {
-	_, err := run.Folder(dir).Manifest()
-	return err == nil
+	_, err := torchmfc.OpenRun(dir)
+	return !errors.Is(err, torchmfc.ErrNoRun)
 }
 
 func exists(path string) bool {

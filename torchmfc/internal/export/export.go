@@ -19,8 +19,8 @@ import (
 	"github.com/torchmfc/torchmfc/torchmfc/internal/trace"
 )
 
-// ONNX writes the whole policy as a model.
-func ONNX(r *policy.Stored, w io.Writer) error {
+// writeONNX writes the whole policy as a model.
+func writeONNX(r *policy.Stored, w io.Writer) error {
 	policy := r.Method.Policy()
 	model := onnx.Policy{
 		Name: "policy", Doc: fmt.Sprintf("The policy for %s, trained by torchmfc.", r.Problem.Name),
@@ -40,13 +40,16 @@ func ONNX(r *policy.Stored, w io.Writer) error {
 	return fault.Storage.Wrap(err)
 }
 
-// Safetensors writes the policy's weights.
-func Safetensors(r *policy.Stored, w io.Writer) error {
-	return fault.Storage.Wrap(run.Encode(w, r.Weights, ""))
-}
-
-// ToFile gives a file what write produces, all of it or nothing. It refuses to replace a file of the run.
-func ToFile(ctx context.Context, r *policy.Stored, path string, write func(*policy.Stored, io.Writer) error) error {
+// ToFile writes one of the formats onnx, safetensors and npz, whole or not at all. It refuses to replace a file of the run.
+func ToFile(ctx context.Context, r *policy.Stored, path, format string, s Simulation) error {
+	write := map[string]func(io.Writer) error{
+		"onnx":        func(w io.Writer) error { return writeONNX(r, w) },
+		"safetensors": func(w io.Writer) error { return fault.Storage.Wrap(run.Encode(w, r.Weights, "")) },
+		"npz":         func(w io.Writer) error { return writeNPZ(ctx, r, s, w) },
+	}[format]
+	if write == nil {
+		return fault.Input.Errorf("the format is %q; --format, or the ending of --out, must be onnx, safetensors or npz", format)
+	}
 	if existing, err := os.Stat(path); err == nil && !existing.Mode().IsRegular() {
 		return fault.Input.Errorf("%s is not a regular file; name the file to write", path)
 	}
@@ -61,7 +64,7 @@ func ToFile(ctx context.Context, r *policy.Stored, path string, write func(*poli
 		return fault.Storage.Wrap(err)
 	}
 	defer file.Cleanup() //nolint:errcheck // it only removes what a failure left
-	if err := write(r, file); err != nil {
+	if err := write(file); err != nil {
 		return err
 	}
 	if ctx.Err() != nil {

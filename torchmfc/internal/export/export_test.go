@@ -3,7 +3,6 @@ package export_test
 import (
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"math"
 	"os"
@@ -40,10 +39,10 @@ func trained(t *testing.T, name string, o torchmfc.TrainOptions) *policy.Stored 
 	return must(policy.Open(o.Dir))
 }
 
-func exported(t *testing.T, r *policy.Stored, write func(*policy.Stored, io.Writer) error) (path string) {
+func exported(t *testing.T, r *policy.Stored, format string, size graph.Size) (path string) {
 	t.Helper()
 	path = filepath.Join(t.TempDir(), "new", "exported")
-	check(t, export.ToFile(t.Context(), r, path, write))
+	check(t, export.ToFile(t.Context(), r, path, format, export.Simulation{Hardware: oneThread, Size: size, Seed: 1}))
 	return path
 }
 
@@ -113,7 +112,7 @@ func TestONNXRuntimeAgreesWithAct(t *testing.T) {
 	for _, p := range policies {
 		p.Iterations = 5
 		r := trained(t, p.problem, torchmfc.TrainOptions{Settings: p.Settings})
-		model, sizes := exported(t, r, export.ONNX), []int{3, 300}
+		model, sizes := exported(t, r, "onnx", graph.Size{}), []int{3, 300}
 		if fixed := r.Method.Policy().Particles; fixed > 0 {
 			sizes = []int{fixed}
 		}
@@ -144,9 +143,7 @@ func TestONNXRuntimeAgreesWithAct(t *testing.T) {
 
 func trajectories(t *testing.T, r *policy.Stored, size graph.Size, shapes map[string][]int) arrays {
 	t.Helper()
-	got := read[arrays](t, "npz", exported(t, r, func(r *policy.Stored, w io.Writer) error {
-		return export.Trajectories(t.Context(), r, oneThread, size, 1, w)
-	}))
+	got := read[arrays](t, "npz", exported(t, r, "npz", size))
 	if !maps.EqualFunc(got, shapes, func(a array, shape []int) bool { return slices.Equal(a.Shape, shape) }) {
 		for name, a := range got {
 			t.Log(name, a.Shape)
@@ -199,7 +196,7 @@ func TestNumPyReadsTheMassesOfAStoppingProblem(t *testing.T) {
 
 func TestSafetensorsReadsTheWeights(t *testing.T) {
 	r := trained(t, "die", torchmfc.TrainOptions{Settings: torchmfc.Settings{Iterations: 3}})
-	got := read[arrays](t, "safetensors", exported(t, r, export.Safetensors))
+	got := read[arrays](t, "safetensors", exported(t, r, "safetensors", graph.Size{}))
 	for name, want := range r.Weights {
 		if !slices.Equal(got[name].Shape, want.Shape) || !slices.EqualFunc(got[name].Values, want.Values, func(a float64, b float32) bool { return a == float64(b) }) {
 			t.Errorf("%s differs", name)
@@ -229,15 +226,13 @@ func TestAnExportLosesNothing(t *testing.T) {
 	r, dir := trained(t, "die", torchmfc.TrainOptions{Settings: torchmfc.Settings{Iterations: 3}}), t.TempDir()
 	check(t, os.Symlink(r.Path(), filepath.Join(dir, "link")))
 	for _, path := range []string{dir, r.Path("run.json"), filepath.Join(dir, "link", "policy.safetensors"), r.Path("problem", "problem.toml")} {
-		if err := export.ToFile(t.Context(), r, path, export.ONNX); !errors.Is(err, fault.Input) {
+		if err := export.ToFile(t.Context(), r, path, "onnx", export.Simulation{}); !errors.Is(err, fault.Input) {
 			t.Errorf("exporting to %s gave %v", path, err)
 		}
 	}
 	old := filepath.Join(dir, "old.npz")
 	check(t, os.WriteFile(old, []byte("old"), 0o600))
-	err := export.ToFile(t.Context(), r, old, func(r *policy.Stored, w io.Writer) error {
-		return errors.Join(export.ONNX(r, w), io.ErrShortWrite)
-	})
+	err := export.ToFile(t.Context(), r, old, "npz", export.Simulation{Size: graph.Size{Particles: 3}})
 	if err == nil || string(must(os.ReadFile(old))) != "old" || len(must(os.ReadDir(dir))) != 2 {
 		t.Errorf("a failed export gave %v, and left %v", err, must(os.ReadDir(dir)))
 	}

@@ -9,6 +9,7 @@ import (
 	"maps"
 	"reflect"
 	"slices"
+	"strings"
 
 	"codeberg.org/sbinet/npyio/npy"
 
@@ -19,23 +20,39 @@ import (
 	"github.com/torchmfc/torchmfc/torchmfc/internal/trace"
 )
 
-// Trajectories simulates the policy and writes the paths as a NumPy archive. A zero size stands for
-// one population of the size trained with.
-func Trajectories(ctx context.Context, r *policy.Stored, hardware engine.Options, size graph.Size, seed int64, w io.Writer) error {
-	fixed := r.Method.Policy().Particles
-	switch {
-	case r.Problem.Stopping != nil && size.Particles != 0:
-		return fault.Input.Errorf("--particles: the trajectories of a stopping problem are those of its mean field")
-	case fixed != 0 && size.Particles != 0 && size.Particles != fixed:
-		return fault.Input.Errorf("--particles is %d, and a policy with the empirical embedding takes only the %d that it was trained with", size.Particles, fixed)
-	}
-	size = graph.Size{Populations: cmp.Or(size.Populations, 1), Particles: cmp.Or(fixed, size.Particles, r.Manifest.Settings.Particles)}
-	t, err := trace.Record(ctx, r, hardware, trace.Request{Size: size, Seed: seed, Series: r.Problem.Report, Costs: true})
-	if err != nil {
-		return err
-	}
+// Simulation says which trajectories to simulate. A zero size stands for one population of the size trained with.
+type Simulation struct {
+	Hardware engine.Options
+	graph.Size
+	Seed int64
+}
 
-	arrays := map[string]any{t.Clock: t.Times}
+// spacePrefix begins the names of the arrays that hold each cell's coordinates.
+const spacePrefix = "space."
+
+// Trajectories simulates the policy, and returns the times and the arrays that docs/export.md lists.
+func Trajectories(ctx context.Context, r *policy.Stored, s Simulation) (times []float64, arrays graph.Arrays, err error) {
+	fixed, arrays := r.Method.Policy().Particles, graph.Arrays{}
+	if p := r.Problem.Stopping; p != nil {
+		if s.Particles != 0 {
+			return nil, nil, fault.Input.Errorf("--particles: the trajectories of a stopping problem are those of its mean field")
+		}
+		for _, c := range p.Space {
+			coordinates := slices.Repeat([]float32{float32(c.Low)}, p.Cells) // an axis of one cell has no table
+			for cell, v := range c.Value.Values {
+				coordinates[cell] = float32(v)
+			}
+			arrays[spacePrefix+c.Name] = graph.Array{Shape: []int{p.Cells}, Values: coordinates}
+		}
+	}
+	if fixed != 0 && s.Particles != 0 && s.Particles != fixed {
+		return nil, nil, fault.Input.Errorf("--particles is %d, and a policy with the empirical embedding takes only the %d that it was trained with", s.Particles, fixed)
+	}
+	size := graph.Size{Populations: cmp.Or(s.Populations, 1), Particles: cmp.Or(fixed, s.Particles, r.Manifest.Settings.Particles)}
+	t, err := trace.Record(ctx, r, s.Hardware, trace.Request{Size: size, Seed: s.Seed, Series: r.Problem.Report, Costs: true})
+	if err != nil {
+		return nil, nil, err
+	}
 	for _, v := range trace.Vectors(slices.Concat(t.States, t.Draws)) {
 		arrays[v.Name] = joined(t, v, v.Axes())
 	}
@@ -46,23 +63,34 @@ func Trajectories(ctx context.Context, r *policy.Stored, hardware engine.Options
 		arrays["report."+v.Name] = joined(t, v, graph.Common)
 	}
 	for name, paid := range t.Costs {
-		arrays["cost."+name] = paid
+		arrays["cost."+name] = graph.Array{Shape: []int{len(paid)}, Values: paid}
 	}
-	if p := r.Problem.Stopping; p != nil {
-		for _, c := range p.Space {
-			coordinates := slices.Repeat([]int64{int64(c.Low)}, p.Cells) // an axis of one cell has no table
-			for cell, v := range c.Value.Values {
-				coordinates[cell] = int64(v)
+	return t.Times, arrays, nil
+}
+
+// writeNPZ simulates the policy and writes the trajectories as a NumPy archive.
+func writeNPZ(ctx context.Context, r *policy.Stored, s Simulation, w io.Writer) error {
+	times, arrays, err := Trajectories(ctx, r, s)
+	if err != nil {
+		return err
+	}
+	clock, _ := trace.Clock(r.Problem)
+	entries := map[string]any{clock: times}
+	for name, a := range arrays {
+		if entries[name] = shaped(a); strings.HasPrefix(name, spacePrefix) {
+			whole := make([]int64, len(a.Values))
+			for i, v := range a.Values {
+				whole[i] = int64(v)
 			}
-			arrays["space."+c.Name] = coordinates
+			entries[name] = whole
 		}
 	}
-	return fault.Storage.Wrap(writeArchive(w, arrays))
+	return fault.Storage.Wrap(writeArchive(w, entries))
 }
 
 // joined lays a vector out as [time, population, particle, component]. It leaves out time and
 // particle if the axes lack them, and the component if the vector is a scalar.
-func joined(t *trace.Trace, v trace.Vector, axes graph.Axes) any {
+func joined(t *trace.Trace, v trace.Vector, axes graph.Axes) graph.Array {
 	times, particles, shape := 1, 1, []int{t.Populations}
 	if axes.Has(graph.Time) {
 		times = slices.MinFunc(v.Paths, func(a, b trace.Path) int { return a.Times - b.Times }).Times
@@ -82,16 +110,16 @@ func joined(t *trace.Trace, v trace.Vector, axes graph.Axes) any {
 			}
 		}
 	}
-	return shaped(values, shape)
+	return graph.Array{Shape: shape, Values: values}
 }
 
 // shaped returns the values as a Go array of arrays, whose type tells npy the shape.
-func shaped(values []float32, shape []int) any {
+func shaped(a graph.Array) any {
 	array := reflect.TypeFor[float32]()
-	for _, length := range slices.Backward(shape) {
+	for _, length := range slices.Backward(a.Shape) {
 		array = reflect.ArrayOf(length, array)
 	}
-	return reflect.NewAt(array, reflect.ValueOf(values).UnsafePointer()).Elem().Interface()
+	return reflect.NewAt(array, reflect.ValueOf(a.Values).UnsafePointer()).Elem().Interface()
 }
 
 // writeArchive stores the arrays uncompressed, as numpy.savez does: noise does not compress.

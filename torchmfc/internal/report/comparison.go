@@ -47,6 +47,19 @@ func (g Group) Rule() string {
 	return fmt.Sprintf("A difference under %.1f standard errors is noise. %s", g.Threshold, caveat)
 }
 
+// Tables returns each group's title, table and rule as text, with tabs between the columns.
+func Tables(groups []Group) string {
+	var tables []string
+	for _, g := range groups {
+		text := g.Title() + "\n"
+		for _, row := range g.Table() {
+			text += strings.Join(row, "\t") + "\n"
+		}
+		tables = append(tables, text+g.Rule()+"\n")
+	}
+	return strings.Join(tables, "\n")
+}
+
 // WriteComparison saves the groups' page at path, and its figures in a folder beside it.
 func WriteComparison(groups []Group, path string) error {
 	p := page{Title: "Comparison", Lead: "The runs of each problem meet the same fresh noise, so their differences are paired."}

@@ -20,7 +20,7 @@ import (
 const (
 	// maxParticles is the largest population that the figures simulate, if the policy accepts any size.
 	maxParticles = 2000
-	// A control problem shows several populations, or one if they would take more particle steps than this.
+	// The figures show 4 populations of particles, or only one if 4 would take more than maxWork particle steps.
 	populations, maxWork = 4, 1 << 21
 )
 
@@ -37,8 +37,7 @@ func Write(ctx context.Context, r *policy.Stored, hardware engine.Options, path 
 	var optimum *float64
 	if r.Result != nil {
 		optimum = r.Result.Evaluation.Optimal
-	}
-	if r.Result == nil {
+	} else {
 		p.Notes = append(p.Notes, "Training has not finished. The figures show the best policy so far.")
 	}
 	if len(metrics) > 0 {
@@ -62,7 +61,7 @@ func (p *page) addSimulation(ctx context.Context, r *policy.Stored, hardware eng
 	if size.Particles < trained {
 		p.Notes = append(p.Notes, fmt.Sprintf("The costs are those of %d particles. The figures of the population simulate %d.", trained, size.Particles))
 	}
-	if r.Problem.Control != nil && populations*size.Particles*r.Problem.Steps <= maxWork {
+	if trained > 0 && populations*size.Particles*r.Problem.Steps <= maxWork {
 		size.Populations = populations
 	}
 	feedback, err := exactFeedback(r.Problem, size.Particles)

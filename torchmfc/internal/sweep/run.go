@@ -20,6 +20,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/torchmfc/torchmfc/torchmfc/internal/fault"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/torch"
 )
 
 // The files beside each run folder, by their extension.
@@ -144,4 +145,18 @@ func exitCode(state *os.ProcessState) int {
 		return 128 + int(status.Signal())
 	}
 	return state.ExitCode()
+}
+
+// GPUs names this machine's GPUs. If they are required, it is an error that the first is not usable.
+func GPUs(required bool) (devices []string, err error) {
+	err = torch.Run(func(s *torch.Session) error {
+		if err := s.CheckGPU(torch.CUDA(0)); err != nil && required {
+			return err
+		}
+		for i := range s.DeviceCount() {
+			devices = append(devices, string(torch.CUDA(i)))
+		}
+		return nil
+	})
+	return devices, err
 }

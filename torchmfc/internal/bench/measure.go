@@ -1,0 +1,70 @@
+package bench
+
+import (
+	"context"
+	"math"
+	"time"
+
+	"github.com/google/renameio/v2"
+
+	"github.com/torchmfc/torchmfc/torchmfc/internal/engine"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/fault"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/run"
+)
+
+// Row is the result for one case.
+type Row struct {
+	Case         string  `json:"case"`
+	Milliseconds float64 `json:"ms"`
+	Populations  int     `json:"populations"`
+	Particles    int     `json:"particles"`
+	Steps        int     `json:"steps"`
+	Device       string  `json:"device"`
+	Engine       string  `json:"engine"`
+	Threads      int     `json:"threads"`
+	// PeakBytes is the most resident memory that the process has had so far.
+	PeakBytes int64 `json:"peak_bytes"`
+}
+
+// Measure times a case for about that long. If sample is not empty, it first writes the case's [Sample] to that file.
+func (c *Case) Measure(ctx context.Context, hardware Hardware, duration time.Duration, sample string) (row Row, err error) {
+	err = engine.With(ctx, hardware, func(e *engine.Engine) (err error) {
+		row, err = c.measure(ctx, e, duration, sample)
+		return err
+	})
+	return row, err
+}
+
+// Hardware says where to time a case.
+type Hardware = engine.Options
+
+func (c *Case) measure(ctx context.Context, e *engine.Engine, duration time.Duration, sample string) (Row, error) {
+	stage, err := c.Stage(ctx, e)
+	if err != nil {
+		return Row{}, err
+	}
+	if sample != "" {
+		if err := saveSample(sample, Sample(e.Engine, stage)); err != nil {
+			return Row{}, fault.Storage.Errorf("--sample: %w", err)
+		}
+	}
+	median, err := Time(ctx, e.Engine, stage, duration)
+	return Row{
+		Case: c.Name, Milliseconds: math.Round(median.Seconds()*1e6) / 1e3,
+		Populations: stage.Train.Size.Populations, Particles: stage.Train.Size.Particles, Steps: stage.Train.Program.Steps,
+		Device: e.Device(), Engine: e.Name(), Threads: e.Session.Threads(), PeakBytes: PeakBytes(),
+	}, err
+}
+
+func saveSample(path string, arrays graph.Arrays) error {
+	file, err := renameio.NewPendingFile(path, renameio.WithPermissions(0o666))
+	if err != nil {
+		return err
+	}
+	defer file.Cleanup() //nolint:errcheck // at worst a temporary file is left
+	if err := run.Encode(file, arrays, ""); err != nil {
+		return err
+	}
+	return file.CloseAtomicallyReplace()
+}

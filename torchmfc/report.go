@@ -1,0 +1,96 @@
+package torchmfc
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/torchmfc/torchmfc/torchmfc/internal/engine"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/policy"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/report"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/run"
+)
+
+// ReportOptions configure [Run.Report].
+type ReportOptions struct {
+	// Page is the HTML file to write. The default is [Run.ReportPath].
+	Page string
+	Hardware
+}
+
+// ReportPath returns the place of the report in the run folder.
+func (r *Run) ReportPath() string { return r.run.Path(run.ReportFile) }
+
+// Report writes a page that opens offline, and its figures as SVG and PNG in a folder beside it.
+func (r *Run) Report(ctx context.Context, o ReportOptions) error {
+	return report.Write(ctx, r.run, engine.Options(o.Hardware), cmp.Or(o.Page, r.ReportPath()))
+}
+
+// CompareOptions configure [Compare]. Zero particles stands for the most that any run was trained with.
+type CompareOptions struct {
+	EvalOptions
+	// Page, if set, is an HTML file to write, with the differences and the validation curves.
+	Page string
+}
+
+// Comparison ranks runs. Those of the same problem and parameters form a group, listed from the lowest cost up.
+type Comparison struct {
+	Runs   []Ranked `json:"runs"`
+	groups []report.Group
+}
+
+// Ranked is one run of a [Comparison].
+type Ranked struct {
+	Run     string `json:"run"`   // the folder
+	Group   int    `json:"group"` // counted from 0
+	Problem string `json:"problem"`
+
+	// These are as in an [Evaluation].
+	Particles   int      `json:"particles"`
+	Populations int      `json:"populations"`
+	Cost        float64  `json:"cost"`
+	Stderr      float64  `json:"stderr"`
+	Optimal     *float64 `json:"optimal,omitempty"`
+	Gap         *float64 `json:"gap,omitempty"`
+	GapStderr   *float64 `json:"gap_stderr,omitempty"`
+
+	// Difference is the cost above that of the group's best run, paired by population.
+	Difference       float64 `json:"difference"`
+	DifferenceStderr float64 `json:"difference_stderr"`
+	// Verdict is "best", "worse", or "noise" for a difference within Threshold standard errors.
+	Verdict   string  `json:"verdict"`
+	Threshold float64 `json:"threshold"`
+}
+
+// String returns a table for each group, with tabs between the columns.
+func (c *Comparison) String() string { return report.Tables(c.groups) }
+
+// Compare evaluates the runs on the same fresh noise, and tests their differences.
+// If only writing the page fails, it returns the comparison with the error.
+func Compare(ctx context.Context, runs []*Run, o CompareOptions) (c *Comparison, err error) {
+	if o.Page != "" {
+		if err := report.CheckPath(o.Page); err != nil {
+			return nil, err
+		}
+	}
+	var stored []*policy.Stored
+	for _, r := range runs {
+		stored = append(stored, r.run)
+	}
+	c = &Comparison{}
+	if c.groups, err = report.Compare(ctx, stored, engine.Options(o.Hardware), o.size(), o.Seed); err != nil {
+		return nil, err
+	}
+	for i, g := range c.groups {
+		for _, e := range g.Entries {
+			v := publicEvaluation(e.Evaluation, "", "")
+			c.Runs = append(c.Runs, Ranked{
+				string(e.Folder), i, g.Problem, v.Particles, v.Populations, v.Cost, v.Stderr, v.Optimal, v.Gap, v.GapStderr,
+				e.Difference.Mean, e.Difference.Stderr, string(e.Verdict), g.Threshold,
+			})
+		}
+	}
+	if o.Page != "" {
+		err = report.WriteComparison(c.groups, o.Page)
+	}
+	return c, err
+}
