@@ -19,37 +19,10 @@ import (
 	"github.com/torchmfc/torchmfc/torchmfc/internal/settings"
 )
 
-// Settings decide what a run computes. A zero field takes its value from the problem's [train]
-// section, and failing that from the preset. The JSON names are those of the command's flags.
-type Settings struct {
-	Preset      string `json:"preset,omitempty"`      // "tuned", the default, or "paper"
-	Particles   int    `json:"particles,omitempty"`   // in one population; control only
-	Populations int    `json:"populations,omitempty"` // in one iteration
-	// Iterations is the whole run's, or each step's in dynamic programming. With a tuned control
-	// problem, zero means until validation stops improving.
-	Iterations   int     `json:"iterations,omitempty"`
-	LearningRate float64 `json:"learning-rate,omitempty"`
-	Seed         *int64  `json:"seed,omitempty"` // nil is the problem's seed, or 0
-
-	// The policy's hidden layers.
-	Width      int    `json:"width,omitempty"`
-	Depth      int    `json:"depth,omitempty"`
-	Activation string `json:"activation,omitempty"` // "silu", "sigmoid", "tanh" or "relu"
-
-	// Embedding is how a control policy sees its population: "none", "moments", "empirical",
-	// "symmetric", "histogram" or "histogram-cnn".
-	Embedding string    `json:"embedding,omitempty"`
-	Moments   int       `json:"moments,omitempty"`  // the highest order
-	Truncate  float64   `json:"truncate,omitempty"` // values larger than this in size count as 0 in the moments
-	Bins      int       `json:"bins,omitempty"`     // on each axis of a histogram
-	CNNBins   int       `json:"cnn-bins,omitempty"` // likewise for "histogram-cnn"
-	Box       []float64 `json:"box,omitempty"`      // a histogram's low and high ends, once or for each axis
-	Overflow  *bool     `json:"overflow,omitempty"` // whether one more bin counts the particles outside the box
-
-	// For stopping problems.
-	Algorithm string `json:"algorithm,omitempty"` // "direct" or "dynamic"
-	Policy    string `json:"policy,omitempty"`    // "asynchronous" or "synchronous"
-}
+// Settings decide what a run computes. There is one field for each flag under "Settings" in docs/cli.md, such as
+// LearningRate for --learning-rate. A zero field takes its value from the problem's [train] section, and
+// failing that from the preset. Seed and Overflow are pointers, so that their zero values can be asked for.
+type Settings = settings.Settings
 
 // Hardware says where to compute. The zero value takes a GPU if one is usable, with the fastest engine.
 type Hardware struct {
@@ -82,7 +55,7 @@ func (d *duration) UnmarshalText(text []byte) (err error) {
 // trainKeys returns the JSON names of a request's fields.
 func trainKeys() (keys []string) {
 	for _, field := range reflect.VisibleFields(reflect.TypeFor[request]()) {
-		if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); name != "" {
+		if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); name != "" && name != "scales" {
 			keys = append(keys, name)
 		}
 	}
@@ -106,22 +79,18 @@ func (p *Problem) complete(ctx context.Context, given request) (r request, err e
 		}
 	}
 	err = convert(given, &r)
-	r.Preset = preset
-	if p.Kind() == Control {
-		given.warnOfUnused(ctx, r.Embedding)
+	r.Preset, r.Seed, r.Scales = preset, cmp.Or(r.Seed, new(int64)), nil
+	if r.Overflow != nil && !*r.Overflow {
+		r.Overflow = nil
+	}
+	// A setting of another embedding is no error, so that a sweep over embeddings can share it.
+	for _, f := range settings.Schema {
+		implied := r.Embedding == "" && slices.Contains(f.Embeddings, control.Moments)
+		if p.Kind() == Control && f.Embeddings != nil && !f.Of(&given.Settings).IsZero() && !slices.Contains(f.Embeddings, r.Embedding) && !implied {
+			zerolog.Ctx(ctx).Warn().Msgf("--%s has no effect without --embedding %s", f.Name, strings.Join(f.Embeddings, " or "))
+		}
 	}
 	return r, err
-}
-
-// warnOfUnused warns of settings that belong to another embedding. They are no error, so that a
-// sweep over embeddings can share them.
-func (s Settings) warnOfUnused(ctx context.Context, embedding string) {
-	if embedding != control.Histogram && embedding != control.HistogramCNN && (s.Bins != 0 || s.CNNBins != 0 || s.Box != nil || s.Overflow != nil) {
-		zerolog.Ctx(ctx).Warn().Msg("--bins, --cnn-bins, --box and --overflow have no effect without --embedding histogram or histogram-cnn")
-	}
-	if embedding != "" && embedding != control.Moments && (s.Moments != 0 || s.Truncate != 0) {
-		zerolog.Ctx(ctx).Warn().Msg("--moments and --truncate have no effect without --embedding moments")
-	}
 }
 
 // expected says what kind of value a failed conversion wanted.
@@ -140,22 +109,15 @@ func (r request) check() error {
 	if r.ValidateEvery < 0 || r.CheckpointEvery < 0 || r.MaxTime < 0 {
 		return fault.Input.Errorf("--validate-every, --checkpoint-every and --max-time cannot be negative")
 	}
-	return cmp.Or(r.engine().Check(), r.method().Check())
+	return cmp.Or(r.engine().Check(), r.Settings.Check(""))
 }
 
 func (r request) engine() engine.Options { return engine.Options(r.Hardware) }
 
-func (s Settings) method() settings.Settings {
-	return settings.Settings{
-		Preset: s.Preset, Particles: s.Particles, Populations: s.Populations, Iterations: s.Iterations,
-		LearningRate: s.LearningRate, Seed: *cmp.Or(s.Seed, new(int64)), Width: s.Width, Depth: s.Depth, Activation: s.Activation,
-		Embedding: s.Embedding, Moments: s.Moments, Truncate: s.Truncate, Bins: s.Bins, CNNBins: s.CNNBins,
-		Box: slices.Clone(s.Box), Overflow: s.Overflow != nil && *s.Overflow, Algorithm: s.Algorithm, Policy: s.Policy,
-	}
-}
-
-func publicSettings(s settings.Settings) (public Settings) {
-	_ = convert(s, &public) // these settings were stored as JSON, under the same names
+// publicSettings returns a copy that shares no memory, without the pilot's measurements.
+func publicSettings(s Settings) (public Settings) {
+	s.Scales = nil
+	_ = convert(s, &public) // these settings were stored as JSON
 	return public
 }
 

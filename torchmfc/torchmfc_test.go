@@ -13,6 +13,7 @@ import (
 	"testing"
 	"testing/fstest"
 
+	"github.com/torchmfc/torchmfc/torchmfc/internal/settings"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/testing/testbed"
 )
 
@@ -56,20 +57,21 @@ func herdWith(t *testing.T, lines string) (*Problem, error) {
 	return ParseProblem(string(text)+lines, nil)
 }
 
-func TestEverySettingReachesTheMethodAndComesBack(t *testing.T) {
+func TestEverySettingIsInTheSchemaAndSurvivesStorage(t *testing.T) {
 	var s Settings
-	for field, value := range reflect.ValueOf(&s).Elem().Fields() {
-		samples := []any{"a", 1 + field.Index[0], 0.5 + float64(field.Index[0]), []float64{1, 2}, new(int64(-7)), new(true)}
-		for _, sample := range samples {
-			if reflect.TypeOf(sample) == field.Type {
+	for i, field := range settings.Schema {
+		for _, sample := range []any{"a", 1 + i, 0.5 + float64(i), []float64{1, 2}, new(int64(-7)), new(true)} {
+			if value := field.Of(&s); reflect.TypeOf(sample) == value.Type() {
 				value.Set(reflect.ValueOf(sample))
 			}
 		}
-		if value.IsZero() {
-			t.Fatalf("no sample for %s", field.Name)
+	}
+	for field, value := range reflect.ValueOf(s).Fields() {
+		if value.IsZero() && field.Name != "Scales" {
+			t.Errorf("%s is not in the schema, or is of a type that has no flag", field.Name)
 		}
 	}
-	if got := publicSettings(s.method()); !reflect.DeepEqual(got, s) {
+	if got := publicSettings(s); !reflect.DeepEqual(got, s) {
 		t.Errorf("got %+v, want %+v", got, s)
 	}
 }

@@ -68,7 +68,7 @@ func Train(ctx context.Context, p *Problem, o TrainOptions) (*Run, error) {
 		return nil, err
 	}
 	j := job.Job{
-		Problem: p.problem, Settings: r.method(), Dir: o.Dir, Hardware: r.engine(),
+		Problem: p.problem, Settings: r.Settings, Dir: o.Dir, Hardware: r.engine(),
 		ValidateEvery: r.ValidateEvery, CheckpointEvery: r.CheckpointEvery, MaxTime: time.Duration(r.MaxTime), TensorBoard: r.TensorBoard,
 	}
 	j.Progress = func(m train.Progress) {
@@ -127,7 +127,7 @@ func (p *Problem) Check(ctx context.Context, settings Settings, hardware Hardwar
 		return nil, err
 	}
 	err = engine.With(ctx, r.engine(), func(e *engine.Engine) error {
-		plan, err := job.Prepare(ctx, e, p.problem, r.method())
+		plan, err := job.Prepare(ctx, e, p.problem, r.Settings)
 		if err != nil {
 			return err
 		}

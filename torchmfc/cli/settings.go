@@ -3,43 +3,53 @@ package cli
 import (
 	"fmt"
 	"math"
+	"strings"
 
 	"github.com/spf13/pflag"
 
 	"github.com/torchmfc/torchmfc/torchmfc"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/fault"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/settings"
 )
 
 // settingsFlags adds the flags that decide what a run computes. Call the result after parsing.
 func settingsFlags(flags *pflag.FlagSet) func() (torchmfc.Settings, error) {
 	var s torchmfc.Settings
-	flags.StringVar(&s.Preset, "preset", "", "tuned (the default), or paper for the papers' networks and settings")
-	flags.IntVar(&s.Particles, "particles", 0, "control: particles in one population")
-	flags.IntVar(&s.Populations, "populations", 0, "populations in one iteration")
-	flags.IntVar(&s.Iterations, "iterations", 0, "iterations in all, or for each step of dynamic programming")
-	flags.Float64Var(&s.LearningRate, "learning-rate", 0, "Adam's highest learning rate")
-	seed := flags.Int64("seed", 0, "seed of the first weights and of all noise")
-	flags.IntVar(&s.Width, "width", 0, "width of the policy's hidden layers")
-	flags.IntVar(&s.Depth, "depth", 0, "number of hidden layers")
-	flags.StringVar(&s.Activation, "activation", "", "silu, sigmoid, tanh or relu")
-	flags.StringVar(&s.Embedding, "embedding", "", "control: none, moments, empirical, symmetric, histogram or histogram-cnn")
-	flags.IntVar(&s.Moments, "moments", 0, "control: highest order of the moments")
-	flags.Float64Var(&s.Truncate, "truncate", 0, "control: values larger than this in size count as 0 in the moments")
-	flags.IntVar(&s.Bins, "bins", 0, "control: bins on each axis of a histogram")
-	flags.IntVar(&s.CNNBins, "cnn-bins", 0, "control: bins on each axis for histogram-cnn")
-	flags.Float64SliceVar(&s.Box, "box", nil, "control: a histogram's `LOW,HIGH`, once or for each axis")
-	flags.Lookup("box").DefValue = ""
-	overflow := flags.Bool("overflow", false, "control: count the particles outside the box in one more bin")
-	flags.StringVar(&s.Algorithm, "algorithm", "", "stopping: direct or dynamic")
-	flags.StringVar(&s.Policy, "policy", "", "stopping: asynchronous or synchronous")
+	var positive []string
+	for _, f := range settings.Schema {
+		help := f.Help
+		if f.Kind != "" {
+			help = f.Kind + ": " + help
+		}
+		if len(f.Choices) > 0 {
+			help += ": " + strings.Join(f.Choices, ", ")
+		}
+		if f.Max > 0 {
+			positive = append(positive, f.Name)
+		}
+		switch field := f.Of(&s).Addr().Interface().(type) {
+		case *string:
+			flags.StringVar(field, f.Name, "", help)
+		case *int:
+			flags.IntVar(field, f.Name, 0, help)
+		case *float64:
+			flags.Float64Var(field, f.Name, 0, help)
+		case *[]float64:
+			flags.Float64SliceVar(field, f.Name, nil, help)
+			flags.Lookup(f.Name).DefValue = ""
+		case **int64:
+			*field = flags.Int64(f.Name, 0, help)
+		case **bool:
+			*field = flags.Bool(f.Name, false, help)
+		}
+	}
 	return func() (torchmfc.Settings, error) {
-		if flags.Changed("seed") {
-			s.Seed = seed
+		for _, f := range settings.Schema {
+			if !flags.Changed(f.Name) {
+				f.Of(&s).SetZero()
+			}
 		}
-		if flags.Changed("overflow") {
-			s.Overflow = overflow
-		}
-		return s, requirePositive(flags, "particles", "populations", "iterations", "learning-rate", "width", "depth", "moments", "truncate", "bins", "cnn-bins")
+		return s, requirePositive(flags, positive...)
 	}
 }
 

@@ -104,7 +104,7 @@ func TestAcceptOptima(t *testing.T) {
 func TestAcceptEmbeddings(t *testing.T) {
 	testbed.Accept(t)
 	for spec, blind := range map[string]float64{"systemic-risk rho=0.7": 0.135997, "price-impact": 0.195593} {
-		for _, embedding := range control.Embeddings {
+		for _, embedding := range control.Embeddings() {
 			t.Run(spec+"/"+embedding, func(t *testing.T) {
 				r := trained(t, spec, embedding)
 				if embedding != control.None {

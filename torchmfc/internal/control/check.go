@@ -85,14 +85,14 @@ func checkRollout(session *torch.Session, p *graph.Program, s settings.Settings)
 	e := &plain.Engine{Session: session, Options: torch.Options{Device: torch.CPU, DType: torch.Float32}}
 	defer e.Close()
 	size := graph.Size{Populations: 4, Particles: min(s.Particles, pilotParticles)}
-	if s.Embedding == Empirical {
+	if embeddings[s.Embedding].fixedSize {
 		size = graph.Size{Populations: 1, Particles: s.Particles}
 	}
-	w := e.NewWeights(graph.Weights(p.Roots()...), key.Key{Seed: s.Seed, Purpose: key.Weights})
+	w := e.NewWeights(graph.Weights(p.Roots()...), s.Key(key.Weights))
 	defer w.Free()
 	sim := e.Bind(p, size)
 	defer sim.Free()
-	sim.Draw(key.Key{Seed: s.Seed, Purpose: key.Pilot})
+	sim.Draw(s.Key(key.Pilot))
 	var err error
 	session.Scope(func() {
 		loss := sim.Run(w).Loss

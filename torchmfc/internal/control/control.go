@@ -41,7 +41,11 @@ func (m *model) vars() (vars []*graph.Node) {
 // learner is a model under a policy network.
 type learner struct {
 	*model
-	settings settings.Settings
+	settings  settings.Settings
+	preset    preset
+	embedding embedding
+	// prefix begins the name of each weight, so that several policies can meet on one model.
+	prefix   string
 	feedback feedback
 	program  *graph.Program
 	// exact is the solution for the settings' number of particles, or nil.
@@ -50,23 +54,29 @@ type learner struct {
 	scored *graph.Program
 }
 
+func (m *model) learner(prefix string, s settings.Settings) *learner {
+	l := &learner{model: m, settings: s, preset: presets[s.Preset], embedding: embeddings[s.Embedding], prefix: prefix}
+	l.feedback = l.network()
+	l.program = l.under(l.feedback)
+	return l
+}
+
 // New returns the method for a problem and settings that [Resolve] gave. The problem's
 // parameters may differ from those that the settings were resolved for.
 func New(p *problem.Problem, s settings.Settings) (method.Method, error) {
-	l := &learner{model: newModel(p), settings: s}
-	if err := l.checkScales(); err != nil {
+	m := newModel(p)
+	if err := m.checkScales(s.Scales); err != nil {
 		return nil, err
 	}
-	l.feedback = l.network()
-	l.program = l.under(l.feedback)
+	l := m.learner("", s)
 	var err error
 	l.exact, err = exact.Solve(p, s.Particles)
 	return l, err
 }
 
 // checkScales refuses a problem whose inputs or controls are not those that the policy was made for.
-func (l *learner) checkScales() error {
-	features, vars, scales := l.features(), l.vars(), l.settings.Scales
+func (m *model) checkScales(scales *settings.Scales) error {
+	features, vars := m.features(), m.vars()
 	same := scales != nil && len(scales.Features) == len(features) && len(scales.Controls) == len(vars)
 	for i := 0; same && i < len(features); i++ {
 		_, same = scales.Features[features[i].Name]
@@ -81,6 +91,8 @@ func (l *learner) checkScales() error {
 }
 
 func (l *learner) Program() *graph.Program { return l.program }
+
+func (l *learner) Stages() []method.Stage { return l.preset.schedule(l) }
 
 func (l *learner) Policy() method.Policy {
 	var policy method.Policy
@@ -108,7 +120,7 @@ func (l *learner) Policy() method.Policy {
 			policy.Inputs, read[c.Value] = append(policy.Inputs, c), false
 		}
 	}
-	if l.settings.Embedding == Empirical {
+	if l.embedding.fixedSize {
 		policy.Particles = l.settings.Particles
 	}
 	return policy

@@ -89,7 +89,7 @@ func checkGradient(t *testing.T, p *problem.Problem, s settings.Settings) {
 func TestGradientsMatchFiniteDifferences(t *testing.T) {
 	for _, name := range []string{"systemic-risk", "price-impact", "crowd-motion"} {
 		for _, preset := range []string{settings.Tuned, settings.Paper} {
-			for _, embedding := range control.Embeddings {
+			for _, embedding := range control.Embeddings() {
 				t.Run(name+"/"+preset+"/"+embedding, func(t *testing.T) {
 					checkGradient(t, testbed.Load(t, name, "time.steps=3"), settings.Settings{Preset: preset, Embedding: embedding})
 				})
@@ -125,7 +125,7 @@ func TestWhatEachEmbeddingSees(t *testing.T) {
 		{settings.Settings{Embedding: control.Empirical}, nil},
 		{settings.Settings{Embedding: control.Symmetric}, []string{"order"}},
 		{settings.Settings{Embedding: control.Histogram, Bins: 4, Box: box}, []string{"order", "outlier", "far outlier"}},
-		{settings.Settings{Embedding: control.Histogram, Bins: 4, Box: box, Overflow: true}, []string{"order"}},
+		{settings.Settings{Embedding: control.Histogram, Bins: 4, Box: box, Overflow: new(true)}, []string{"order"}},
 		{settings.Settings{Embedding: control.HistogramCNN, Box: box}, []string{"order"}},
 	} {
 		for _, preset := range []string{settings.Tuned, settings.Paper} {

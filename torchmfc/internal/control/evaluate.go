@@ -68,7 +68,7 @@ func scenarios(particles int) int { return min(max(8192/particles, 64), 256) }
 
 func (l *learner) Evaluate(ctx context.Context, e *plain.Engine, w plain.Weights, size graph.Size, seed int64) (*result.Evaluation, error) {
 	size.Particles = cmp.Or(size.Particles, l.settings.Particles)
-	if l.settings.Embedding == Empirical && size.Particles != l.settings.Particles {
+	if l.embedding.fixedSize && size.Particles != l.settings.Particles {
 		return nil, fault.Input.Errorf("--particles %d: the empirical embedding has an input for each of the %d particles that it was "+
 			"trained with, and accepts no other number; train with another embedding to change it", size.Particles, l.settings.Particles)
 	}

@@ -61,7 +61,7 @@ func (m *model) measureScales(ctx context.Context, session *torch.Session, s set
 		model: m, ctx: ctx, weights: plain.Weights{}, sum: feedback{},
 		e:    &plain.Engine{Session: session, Options: torch.Options{Device: torch.CPU, DType: torch.Float64}},
 		size: graph.Size{Populations: pilotRows / particles, Particles: particles},
-		key:  key.Key{Seed: s.Seed, Purpose: key.Pilot},
+		key:  s.Key(key.Pilot),
 	}
 	defer p.e.Close()
 	defer p.weights.Free()
@@ -74,7 +74,7 @@ func (m *model) measureScales(ctx context.Context, session *torch.Session, s set
 			scales = p.measure(m.open.Steps)
 		}
 		scales.Cost = cmp.Or(first-last, math.Abs(first), 1)
-		p.finishControlScales(scales, s.Preset == settings.Paper)
+		p.finishControlScales(scales, !presets[s.Preset].standardised)
 	})
 	return scales, err
 }

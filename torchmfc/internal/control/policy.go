@@ -6,19 +6,18 @@ import (
 
 	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/problem"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/settings"
 )
 
 // network builds the policy: the observed inputs and the population summary, through the control
 // network, into the bounds.
 func (l *learner) network() feedback {
-	inputs := slices.Concat(l.encoder().encode(l.Observe...), l.summary())
+	inputs := slices.Concat(l.encoder().encode(l.Observe...), l.embedding.summary(l))
 	if len(inputs) == 0 {
 		inputs = []*graph.Node{l.g.Table(graph.Time, 1, slices.Repeat([]float64{1}, l.open.Steps+1))}
 	}
 	vars := l.vars()
 	outputs, scales := feedback{}, map[*graph.Node]float64{}
-	if l.paper() {
+	if l.preset.netPerControl {
 		for i, v := range vars {
 			outputs[v] = l.dense(l.hidden(fmt.Sprint("control", i), graph.TotalWidth(inputs...), 1), inputs...)
 		}
@@ -36,10 +35,8 @@ func (l *learner) network() feedback {
 	return l.softlyBounded(outputs, scales)
 }
 
-func (l *learner) paper() bool { return l.settings.Preset == settings.Paper }
-
 func (l *learner) encoder() encoder {
-	if l.paper() {
+	if !l.preset.standardised {
 		return encoder{g: l.g}
 	}
 	return encoder{l.g, l.settings.Scales.Features}
@@ -49,7 +46,7 @@ func (l *learner) encoder() encoder {
 func (l *learner) hidden(name string, inputs, outputs int) *graph.Net {
 	s := l.settings
 	sizes := slices.Concat([]int{inputs}, slices.Repeat([]int{s.Width}, s.Depth), []int{outputs})
-	return graph.NewNet(name, graph.Activation(s.Activation), sizes...)
+	return graph.NewNet(l.prefix+name, graph.Activation(s.Activation), sizes...)
 }
 
 func (m *model) dense(net *graph.Net, inputs ...*graph.Node) *graph.Node {

@@ -9,22 +9,25 @@ import (
 	"github.com/torchmfc/torchmfc/torchmfc/internal/plain"
 )
 
-// Stages is one stage at a constant rate for the paper preset. The tuned preset searches with many
+// paperStages is one stage at a constant rate.
+func (l *learner) paperStages() []method.Stage {
+	s := l.settings
+	return []method.Stage{{
+		Name: "train", Train: l.sample(s.Particles, 0), Validation: l.validation(s.Particles),
+		Iterations: s.Iterations, Rate: s.LearningRate, FinalRate: s.LearningRate, LossScale: 1, Beta2: 0.999,
+	}}
+}
+
+// tunedStages searches with many
 // small populations until validation levels off, settles likewise with larger ones at half the
 // rate, refines while the rate falls, and finishes at the number of particles that was asked for.
 // Each stage begins from the best policy, since a rare huge gradient can wreck the latest one.
-func (l *learner) Stages() []method.Stage {
+func (l *learner) tunedStages() []method.Stage {
 	s := l.settings
-	if l.paper() {
-		return []method.Stage{{
-			Name: "train", Train: l.sample(s.Particles, 0), Validation: l.validation(s.Particles),
-			Iterations: s.Iterations, Rate: s.LearningRate, FinalRate: s.LearningRate, LossScale: 1, Beta2: 0.999,
-		}}
-	}
 	small, rows := l.searchBatch()
 	middle, last := min(s.Particles, 2*small), s.Particles
 	switch {
-	case l.settings.Embedding == Empirical:
+	case l.embedding.fixedSize:
 	case l.allAlike():
 		middle, last = small, small
 	case plain.Coupled(l.open): // such a cost is wrong on few populations, and hundreds of large ones take too long
@@ -73,13 +76,13 @@ func (l *learner) searchBatch() (particles, rows int) {
 	if l.hasRareEvents() {
 		rows *= 2
 	}
-	switch embedding := l.settings.Embedding; {
-	case embedding == Empirical:
+	switch {
+	case l.embedding.fixedSize:
 		particles = l.settings.Particles
 	case l.allAlike():
 		particles = alikeParticles
-	case embedding == Histogram || embedding == HistogramCNN:
-		particles, rows = 128, 2*rows
+	case l.embedding.leastParticles > 0:
+		particles, rows = l.embedding.leastParticles, 2*rows
 	case plain.Coupled(l.open):
 		particles = coupledParticles
 	}

@@ -22,7 +22,7 @@ import (
 func variants(p *problem.Problem) (all []settings.Settings) {
 	for _, preset := range []string{settings.Tuned, settings.Paper} {
 		if p.Control != nil {
-			for _, embedding := range control.Embeddings {
+			for _, embedding := range control.Embeddings() {
 				all = append(all, settings.Settings{Preset: preset, Embedding: embedding, Particles: 37})
 			}
 			continue

@@ -34,7 +34,7 @@ func sizes() (trials []trial) {
 }
 
 func embeddings(name, preset string, populations, particles int) (trials []trial) {
-	for _, embedding := range control.Embeddings {
+	for _, embedding := range control.Embeddings() {
 		trials = append(trials, trial{
 			problem: name, sets: coarse, populations: populations,
 			settings: settings.Settings{Preset: preset, Embedding: embedding, Particles: particles},
@@ -47,7 +47,7 @@ func embeddings(name, preset string, populations, particles int) (trials []trial
 func networks() (trials []trial) {
 	for _, s := range []settings.Settings{
 		{Width: 1, Depth: 1, Activation: "tanh", Embedding: control.Empirical},
-		{Width: 17, Depth: 2, Activation: "relu", Embedding: control.Histogram, Bins: 3, Overflow: true, Box: []float64{0, 3}},
+		{Width: 17, Depth: 2, Activation: "relu", Embedding: control.Histogram, Bins: 3, Overflow: new(true), Box: []float64{0, 3}},
 		{Width: 150, Depth: 2, Activation: "tanh", Embedding: control.Moments, Moments: 3, Truncate: 2.5},
 	} {
 		s.Particles = 21

@@ -154,7 +154,7 @@ func TestNVRTCCompilesTheKernels(t *testing.T) {
 func TestAnotherSeedOrParameterNeedsNoNewKernel(t *testing.T) {
 	var sources []map[string]string
 	for seed, rate := range []string{"a=1.5", "a=0.7"} {
-		sample := trial{problem: "systemic-risk", sets: []string{"time.steps=3", rate}, settings: settings.Settings{Seed: int64(seed), Particles: 50}}.sample(t)
+		sample := trial{problem: "systemic-risk", sets: []string{"time.steps=3", rate}, settings: settings.Settings{Seed: new(int64(seed)), Particles: 50}}.sample(t)
 		code, err := fused.Generate(sample.Program, emulator.H100, sample.Size)
 		if err != nil {
 			t.Fatal(err)

@@ -60,7 +60,7 @@ type trainer struct {
 // Train does a job. If ctx ends, it saves and returns an error that wraps the cause.
 func Train(ctx context.Context, job Job) (r *policy.Stored, err error) {
 	t := &trainer{Job: job, deadline: time.Now().Add(job.MaxTime)}
-	if err := cmp.Or(job.Hardware.Check(), job.Settings.Check()); err != nil {
+	if err := cmp.Or(job.Hardware.Check(), job.Settings.Check(string(job.Problem.Kind))); err != nil {
 		return nil, err
 	}
 	defer func() {
@@ -191,7 +191,7 @@ func (t *trainer) train(ctx context.Context, e *engine.Engine) error {
 			return err
 		}
 		l := &train.Loop{
-			State: s, Engine: e.Engine, Stages: t.plan.Stages, Weights: method.Weights(t.plan.Method), Seed: t.plan.Settings.Seed,
+			State: s, Engine: e.Engine, Stages: t.plan.Stages, Weights: method.Weights(t.plan.Method), Seed: t.plan.Settings.SeedOrZero(),
 			ValidateEvery: t.ValidateEvery, CheckpointEvery: t.CheckpointEvery, Save: t.save,
 		}
 		l.Record = func(p train.Progress) error {
@@ -279,7 +279,7 @@ func (t *trainer) conclude(ctx context.Context, e *engine.Engine) (*policy.Store
 	if err != nil {
 		return nil, err
 	}
-	evaluation, err := r.Evaluate(ctx, e, graph.Size{}, t.manifest.Settings.Seed)
+	evaluation, err := r.Evaluate(ctx, e, graph.Size{}, t.manifest.Settings.SeedOrZero())
 	if err != nil {
 		return nil, fmt.Errorf("evaluating the trained policy: %w", err)
 	}

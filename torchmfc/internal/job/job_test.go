@@ -178,7 +178,7 @@ func TestOnlyTheSeedChangesTheWeights(t *testing.T) {
 	}
 
 	other := elsewhere(t, job)
-	other.Settings.Seed = 1 << 32
+	other.Settings.Seed = new(int64(1 << 32))
 	if finish(t, other); reflect.DeepEqual(endingOf(t, other.Dir).state.Policy(), want.Policy()) {
 		t.Error("another seed gave the same weights")
 	}
@@ -207,7 +207,7 @@ func TestAFinishedRunIsLeftAsItIs(t *testing.T) {
 	want := contents(t, job.Dir)
 	for text, change := range map[string]func(*Job){
 		"different problem":            func(j *Job) { j.Problem = testbed.Load(t, "die", "time.steps=3") },
-		"--seed was 0 and is now 1":    func(j *Job) { j.Settings.Seed = 1 },
+		"--seed was 0 and is now 1":    func(j *Job) { j.Settings.Seed = new(int64(1)) },
 		"--width was 8 and is now not": func(j *Job) { j.Settings.Width = 0 },
 		"can only grow":                func(j *Job) { j.Settings.Iterations = 9 },
 	} {
@@ -257,7 +257,7 @@ func TestTheDefaultFolderIsFoundAgain(t *testing.T) {
 	job := smallJob(t, "die", settings.Settings{Iterations: 2})
 	job.Dir = ""
 	other := job
-	other.Settings.Seed = 1
+	other.Settings.Seed = new(int64(1))
 	first, second := finish(t, job).Folder, finish(t, other).Folder
 	if first != "runs/die" || !strings.HasPrefix(string(second), "runs/die-") {
 		t.Fatalf("the folders are %s and %s", first, second)

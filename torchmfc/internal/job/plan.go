@@ -24,7 +24,7 @@ type Plan struct {
 
 // Prepare makes every check that precedes training, fills in the defaults, and chooses e's engine.
 func Prepare(ctx context.Context, e *engine.Engine, p *problem.Problem, settings settings.Settings) (*Plan, error) {
-	if err := settings.Check(); err != nil {
+	if err := settings.Check(string(p.Kind)); err != nil {
 		return nil, err
 	}
 	// The checks of a method already allocate the network: its weights, their gradient and a copy of each.
@@ -56,12 +56,5 @@ func planFor(ctx context.Context, e *engine.Engine, p *problem.Problem, resolved
 	for _, stage := range plan.Stages {
 		plan.Memory = max(plan.Memory, e.Needs(stage.Train.Program, stage.Train.Size))
 	}
-	return plan, e.Fits(plan.Memory, sizeSettings(p))
-}
-
-func sizeSettings(p *problem.Problem) string {
-	if p.Control != nil {
-		return "--particles, --populations or --width"
-	}
-	return "--populations or --width"
+	return plan, e.Fits(plan.Memory, "--particles, --populations or --width, where they apply")
 }

@@ -1,6 +1,7 @@
 package job
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
@@ -94,6 +95,7 @@ func differences(now, requested, resolved settings.Settings) (list []string) {
 
 // fields returns the settings that are set, as JSON by their flags' names.
 func fields(settings settings.Settings) map[string]string {
+	settings.Seed = cmp.Or(settings.Seed, new(int64))
 	var raw map[string]json.RawMessage
 	text, _ := json.Marshal(settings) // settings arrive as JSON, so it can hold them
 	_ = json.Unmarshal(text, &raw)

@@ -36,7 +36,7 @@ func Open(dir string) (*Stored, error) {
 	if r.Manifest, err = r.Folder.Manifest(); err != nil {
 		return nil, err
 	}
-	if err := r.Manifest.Settings.Check(); err != nil {
+	if err := r.Manifest.Settings.Check(""); err != nil {
 		return nil, fault.Storage.Errorf("the settings of %s are damaged: %w", dir, err)
 	}
 	if r.Result, err = r.Folder.Result(); err != nil {

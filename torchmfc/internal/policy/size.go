@@ -11,7 +11,7 @@ import (
 // CheckSize refuses at once a size that is out of range, or whose smallest batch cannot fit in
 // memory. Zero stands for a default.
 func CheckSize(e *engine.Engine, p *problem.Problem, size graph.Size) error {
-	if err := settings.CheckCounts(size); err != nil {
+	if err := (settings.Settings{Populations: size.Populations, Particles: size.Particles}).Check(""); err != nil {
 		return err
 	}
 	if p.Control == nil {

@@ -69,7 +69,7 @@ func (p *page) addSimulation(ctx context.Context, r *policy.Stored, hardware eng
 		return err
 	}
 	t, err := trace.Record(ctx, r, hardware, trace.Request{
-		Size: size, Seed: r.Manifest.Settings.Seed, Series: slices.Concat(r.Problem.Report, feedback),
+		Size: size, Seed: r.Manifest.Settings.SeedOrZero(), Series: slices.Concat(r.Problem.Report, feedback),
 	})
 	if err != nil {
 		return err

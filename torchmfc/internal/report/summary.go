@@ -51,7 +51,7 @@ func settingsTable(r *policy.Stored) (t table) {
 		policy = s.Policy + ", " + s.Algorithm + " algorithm"
 	}
 	t.add("Policy", fmt.Sprintf("%s; %d × %d %s", policy, s.Depth, s.Width, s.Activation))
-	t.add("Settings", fmt.Sprintf("%s preset, learning rate %.3g, seed %d", s.Preset, s.LearningRate, s.Seed))
+	t.add("Settings", fmt.Sprintf("%s preset, learning rate %.3g, seed %d", s.Preset, s.LearningRate, s.SeedOrZero()))
 	if result := r.Result; result != nil {
 		t.add("Training", fmt.Sprintf("%d iterations in %.1f s on %s: %s. The policy is that of iteration %d.",
 			result.Iterations, result.Seconds, result.Device, result.Stopped.Explanation(), result.BestIteration))

@@ -1,45 +1,54 @@
 // Package settings holds what decides the outcome of a run, apart from its problem.
 package settings
 
+import (
+	"cmp"
+
+	"github.com/torchmfc/torchmfc/torchmfc/internal/key"
+)
+
 // The presets.
 const (
 	Tuned = "tuned"
 	Paper = "paper"
 )
 
-// Settings decide what a run computes. A zero field stands for the preset's default, which a
-// method's Resolve fills in. The JSON names are those of the flags and of the [train] section.
+// Settings decide what a run computes. A zero field takes its value from the problem's [train] section,
+// and failing that from the preset. Each field's tags are its entry in the [Schema].
 type Settings struct {
-	Preset    string `json:"preset,omitempty"`
-	Particles int    `json:"particles,omitempty"`
-	// Populations stays 0 in resolved settings when each stage chooses its own.
-	Populations int `json:"populations,omitempty"`
-	// Iterations is the whole run's, or each stage's in dynamic programming. It stays 0 in resolved
-	// settings when validation decides how long to train.
-	Iterations   int     `json:"iterations,omitempty"`
-	LearningRate float64 `json:"learning-rate,omitempty"`
-	Seed         int64   `json:"seed"`
+	Preset    string `json:"preset,omitempty" choices:"tuned paper" help:"the defaults: ours, or the papers' networks and settings"`
+	Particles int    `json:"particles,omitempty" max:"1e12" kind:"control" help:"particles in one population"`
+	// Populations and Iterations stay 0 in resolved settings where training decides them.
+	Populations  int     `json:"populations,omitempty" max:"1e7" help:"populations in one iteration"`
+	Iterations   int     `json:"iterations,omitempty" max:"1e9" help:"iterations in all, or for each step of dynamic programming"`
+	LearningRate float64 `json:"learning-rate,omitempty" max:"1e30" help:"the highest learning rate"`
+	Seed         *int64  `json:"seed,omitempty" help:"seed of the first weights and of all noise"`
 
-	// The policy's hidden layers.
-	Width      int    `json:"width,omitempty"`
-	Depth      int    `json:"depth,omitempty"`
-	Activation string `json:"activation,omitempty"`
+	Width      int    `json:"width,omitempty" max:"2048" help:"width of the policy's hidden layers"`
+	Depth      int    `json:"depth,omitempty" max:"32" help:"number of hidden layers"`
+	Activation string `json:"activation,omitempty" choices:"silu sigmoid tanh relu" help:"activation of the hidden layers"`
 
-	// Control only.
-	Embedding string    `json:"embedding,omitempty"`
-	Moments   int       `json:"moments,omitempty"`
-	Truncate  float64   `json:"truncate,omitempty"` // values larger than this in size count as 0 in the moments
-	Bins      int       `json:"bins,omitempty"`
-	CNNBins   int       `json:"cnn-bins,omitempty"`
-	Box       []float64 `json:"box,omitempty"` // low and high, once or for each embedded value
-	Overflow  bool      `json:"overflow,omitempty"`
+	Embedding string    `json:"embedding,omitempty" kind:"control" help:"how the policy sees its population"`
+	Moments   int       `json:"moments,omitempty" max:"16" kind:"control" help:"highest order of the moments"`
+	Truncate  float64   `json:"truncate,omitempty" max:"1e30" kind:"control" help:"values larger than this in size count as 0 in the moments"`
+	Bins      int       `json:"bins,omitempty" max:"256" kind:"control" help:"bins on each axis of a histogram"`
+	CNNBins   int       `json:"cnn-bins,omitempty" max:"256" kind:"control" help:"bins on each axis for histogram-cnn"`
+	Box       []float64 `json:"box,omitempty" kind:"control" help:"a histogram's LOW,HIGH, once or for each axis"`
+	Overflow  *bool     `json:"overflow,omitempty" kind:"control" help:"count the particles outside the box in one more bin"`
 
-	// Stopping only.
-	Algorithm string `json:"algorithm,omitempty"`
-	Policy    string `json:"policy,omitempty"`
+	Algorithm string `json:"algorithm,omitempty" choices:"direct dynamic" kind:"stopping" help:"the training algorithm"`
+	Policy    string `json:"policy,omitempty" choices:"asynchronous synchronous" kind:"stopping" help:"a stopping probability for each cell, or one for all"`
 
-	// Scales is what Resolve measured. It is part of the policy, and no flag sets it.
+	// Scales is what the pilot measured. It is part of the policy, and no caller sets it.
 	Scales *Scales `json:"scales,omitempty"`
+}
+
+// SeedOrZero returns the seed.
+func (s Settings) SeedOrZero() int64 { return *cmp.Or(s.Seed, new(int64)) }
+
+// Key returns the key of the run's noise for a purpose.
+func (s Settings) Key(purpose key.Purpose) key.Key {
+	return key.Key{Seed: s.SeedOrZero(), Purpose: purpose}
 }
 
 // Scales are the typical sizes of a problem's quantities, from pilot rollouts.

@@ -21,11 +21,12 @@ func reaches(t *testing.T, source string, s settings.Settings, seeds int, optimu
 	p := testbed.Load(t, source)
 	t.Run(fmt.Sprintf("%s/%s/%s", p.Name, s.Algorithm, s.Policy), func(t *testing.T) {
 		worst, longest := 0.0, time.Duration(0)
-		for s.Seed = range int64(seeds) {
+		for seed := range int64(seeds) {
+			s.Seed = &seed
 			start := time.Now()
 			gap := cost(t, trained(t, p, s, onCPU)) - optimum
 			if worst, longest = max(worst, math.Abs(gap)), max(longest, time.Since(start)); !(-1e-5 < gap && gap < 1e-3) {
-				t.Errorf("seed %d ends %.2g above the optimum, %v", s.Seed, gap, optimum)
+				t.Errorf("seed %d ends %.2g above the optimum, %v", seed, gap, optimum)
 			}
 		}
 		t.Logf("optimum %.7f, largest gap %.1e, longest run %.1f s", optimum, worst, longest.Seconds())

@@ -16,8 +16,8 @@ import (
 )
 
 // pilot checks the problem under random policies from the training laws, and measures its scales.
-func (m *model) pilot(ctx context.Context, e *plain.Engine, seed int64) (*settings.Scales, error) {
-	p, k := m.program(0, m.mixedStart(), m.randomPolicy()), key.Key{Seed: seed, Purpose: key.Pilot}
+func (m *model) pilot(ctx context.Context, e *plain.Engine, k key.Key) (*settings.Scales, error) {
+	p := m.program(0, m.mixedStart(), m.randomPolicy())
 	size := m.size(m.affordable(1<<21, 256))
 	if err := m.audit(e, p, nil, size, k); err != nil {
 		return nil, err
