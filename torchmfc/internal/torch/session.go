@@ -11,6 +11,7 @@ static tm_reply tm_ask(void* entry, int64_t session, int64_t verb, int64_t* word
 import "C"
 
 import (
+	"errors"
 	"runtime"
 	"runtime/cgo"
 	"strings"
@@ -104,7 +105,8 @@ func (s *Session) Fail(err error) { panic(abort{err}) }
 
 type abort struct{ err error }
 
-// catch turns this package's panics into an error. Other panics go on.
+// catch turns this package's panics into an error, and also a device fault such as the native engine's lack of
+// memory. Other panics go on.
 func catch(err *error) {
 	switch p := recover().(type) {
 	case nil:
@@ -112,6 +114,10 @@ func catch(err *error) {
 		*err = p
 	case abort:
 		*err = p.err
+	case error:
+		if *err = p; !errors.Is(p, fault.Device) {
+			panic(p)
+		}
 	default:
 		panic(p)
 	}
