@@ -22,12 +22,12 @@ func (m *model) checkGradientPaths(ctx context.Context) error {
 	for _, term := range m.Costs {
 		costs = append(costs, term.Value)
 	}
-	reached, vars := m.reach(true, costs...), m.vars()
+	reached, vars := m.open.Upstream(true, costs...), m.vars()
 	for _, v := range vars {
 		if reached[v] {
 			continue
 		}
-		if m.reach(false, costs...)[v] {
+		if m.open.Upstream(false, costs...)[v] {
 			return fault.Input.Errorf("%s: control %s gets no gradient: it reaches the cost only through comparisons or indices, "+
 				"whose derivative is 0; write a smooth step with sigmoid instead", v.Origin, v.Name)
 		}
@@ -35,7 +35,7 @@ func (m *model) checkGradientPaths(ctx context.Context) error {
 	}
 	for _, term := range m.Costs {
 		for _, part := range summands(term.Value) {
-			smoothly, at := m.reach(true, part), m.reach(false, part)
+			smoothly, at := m.open.Upstream(true, part), m.open.Upstream(false, part)
 			if slices.ContainsFunc(vars, func(v *graph.Node) bool { return at[v] }) && !slices.ContainsFunc(vars, func(v *graph.Node) bool { return smoothly[v] }) {
 				zerolog.Ctx(ctx).Warn().Msgf("%s: a part of cost %s depends on the controls only through comparisons, so training cannot "+
 					"see it; write a smooth step with sigmoid instead", part.Origin, term.Name)
@@ -51,32 +51,6 @@ func summands(sum *graph.Node) (parts []*graph.Node) {
 		return n.Op == graph.Add || n.Op == graph.Sub || n.Op == graph.Mul && n.Args[1].Op == graph.Const
 	}
 	return slices.DeleteFunc(graph.Until(func(n *graph.Node) bool { return !adds(n) }, sum), adds)
-}
-
-// reach returns what the roots depend on, at this step or an earlier one. If smoothly is set it
-// follows only the paths of a gradient.
-func (m *model) reach(smoothly bool, roots ...*graph.Node) map[*graph.Node]bool {
-	next := map[*graph.Node]*graph.Node{}
-	for _, s := range m.States {
-		next[s.Var] = s.Next
-	}
-	reached, pending := map[*graph.Node]bool{}, slices.Clone(roots)
-	for len(pending) > 0 {
-		n := pending[len(pending)-1]
-		if pending = pending[:len(pending)-1]; reached[n] {
-			continue
-		}
-		reached[n] = true
-		switch {
-		case next[n] != nil:
-			pending = append(pending, next[n])
-		case smoothly && (n.Op == graph.Where || n.Op == graph.Gate):
-			pending = append(pending, n.Args[1:]...)
-		case !smoothly || n.Op.Differentiable():
-			pending = append(pending, n.Args...)
-		}
-	}
-	return reached
 }
 
 // checkRollout runs a few small populations under the untrained policy, and names the formula

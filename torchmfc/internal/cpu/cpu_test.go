@@ -181,7 +181,7 @@ func TestPairsFarFromTheOrigin(t *testing.T) {
 // nodesOnly leaves the time loop to libtorch.
 type nodesOnly struct{ plain.Backend }
 
-func (nodesOnly) Loop(*graph.Plan, graph.Size) plain.Loop { return nil }
+func (nodesOnly) Loop(*graph.Partition, graph.Size) plain.Loop { return nil }
 
 // wholeLoop fails a test if the time loop is left to libtorch.
 type wholeLoop struct {
@@ -189,7 +189,7 @@ type wholeLoop struct {
 	t *testing.T
 }
 
-func (b wholeLoop) Loop(plan *graph.Plan, size graph.Size) plain.Loop {
+func (b wholeLoop) Loop(plan *graph.Partition, size graph.Size) plain.Loop {
 	loop := b.Backend.Loop(plan, size)
 	if loop == nil {
 		b.t.Error("the time loop was left to the plain engine")

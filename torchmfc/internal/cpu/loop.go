@@ -14,7 +14,7 @@ import (
 // them go through all the steps on threads of their own, with no wait between steps.
 type timeLoop struct {
 	*backend
-	plan     *graph.Plan
+	plan     *graph.Partition
 	size     graph.Size
 	crew     []*worker
 	shards   []*shard
@@ -24,11 +24,11 @@ type timeLoop struct {
 }
 
 // Loop returns a whole time loop. It widens the plan if it can.
-func (b *backend) Loop(plan *graph.Plan, size graph.Size) plain.Loop {
+func (b *backend) Loop(plan *graph.Partition, size graph.Size) plain.Loop {
 	if plan.First >= plan.Steps {
 		return nil
 	}
-	for _, candidate := range []*graph.Plan{widened(plan), plan} {
+	for _, candidate := range []*graph.Partition{plan.Widened(hasOperation), plan} {
 		if l := b.newLoop(candidate, size); l != nil {
 			*plan = *candidate
 			return l.run
@@ -37,7 +37,7 @@ func (b *backend) Loop(plan *graph.Plan, size graph.Size) plain.Loop {
 	return nil
 }
 
-func (b *backend) newLoop(plan *graph.Plan, size graph.Size) *timeLoop {
+func (b *backend) newLoop(plan *graph.Partition, size graph.Size) *timeLoop {
 	if slices.ContainsFunc(plan.Body, func(n *graph.Node) bool { return !hasOperation(n) }) {
 		return nil
 	}
@@ -58,7 +58,7 @@ func (b *backend) newLoop(plan *graph.Plan, size graph.Size) *timeLoop {
 // shardCount returns a power of two that splits the populations about evenly. It does not depend on
 // the threads, so that results do not. Each shard pays for every operation and reads every weight at
 // every step, so it must have enough to do; and the more shards, the fewer machines gain by them.
-func shardCount(plan *graph.Plan, size graph.Size) int {
+func shardCount(plan *graph.Partition, size graph.Size) int {
 	const leastParticles, leastUses = 256, 16
 	weights, products := 0, 0 // the latter for one population
 	for _, n := range plan.Body {
@@ -99,10 +99,10 @@ func (l *timeLoop) shapeOf(n *graph.Node, populations int) shape {
 // run passes a gradient to the weights alone, since neither start nor inputs depend on one.
 func (l *timeLoop) run(weights plain.Weights, start, inputs []torch.Tensor) (outputs, last []torch.Tensor) {
 	r, p := l.newRollout(weights, l.weights), l.plan
-	causes := map[*graph.Node]bool{}
+	var trained []*graph.Node
 	if r.record {
 		l.record(l.crew)
-		r.from = l.markTrained(r, causes)
+		trained, r.from = l.trainedNodes(r)
 	}
 	results := l.session.Custom(slices.Concat(start, inputs, r.tensors()), func() []torch.Tensor {
 		var results []torch.Tensor
@@ -118,7 +118,13 @@ func (l *timeLoop) run(weights plain.Weights, start, inputs []torch.Tensor) (out
 		return results
 	}, func(results []torch.Tensor) []torch.Tensor {
 		given := valuesOf(results)
-		wanted := l.differentiated(causes, given)
+		var seeded []*graph.Node
+		for i, n := range slices.Concat(p.Outputs, l.vars) {
+			if given[i].data != nil {
+				seeded = append(seeded, n)
+			}
+		}
+		wanted := p.GradientCarriers(trained, seeded)
 		l.each(r, func(s *shard) { s.backward(r, wanted, given[:len(p.Outputs)], given[len(p.Outputs):]) })
 		return append(make([]torch.Tensor, len(start)+len(inputs)), r.gradients()...)
 	})
@@ -133,30 +139,16 @@ func (l *timeLoop) each(r *rollout, do func(*shard)) {
 	l.team.Run(len(l.shards), func(i, _ int) { do(l.shards[i]) })
 }
 
-// markTrained marks the nodes that have a trained weight, and returns the first step at which one is
+// trainedNodes returns the nodes that have a trained weight, and the first step at which one is
 // used. No gradient is needed before that.
-func (l *timeLoop) markTrained(r *rollout, marked map[*graph.Node]bool) (first int) {
+func (l *timeLoop) trainedNodes(r *rollout) (nodes []*graph.Node, first int) {
 	first = l.plan.Steps
 	for _, n := range l.plan.Body {
 		if step := slices.IndexFunc(n.Nets, func(net *graph.Net) bool {
 			return slices.ContainsFunc(net.Weights(), func(w *graph.Weight) bool { return slices.Contains(r.trained, w) })
 		}); step >= 0 {
-			marked[n], first = true, min(first, step)
+			nodes, first = append(nodes, n), min(first, step)
 		}
 	}
-	return max(first, l.plan.First)
-}
-
-// differentiated returns the nodes that need a gradient: they depend on one of the causes, and have an
-// effect on a result that was given one.
-func (l *timeLoop) differentiated(causes map[*graph.Node]bool, given []value) map[*graph.Node]bool {
-	effects := map[*graph.Node]bool{}
-	for i, n := range slices.Concat(l.plan.Outputs, l.vars) {
-		effects[n] = effects[n] || given[i].data != nil
-	}
-	causes, effects = reach(l.plan, causes, true), reach(l.plan, effects, false)
-	for n := range causes {
-		causes[n] = causes[n] && effects[n]
-	}
-	return causes
+	return nodes, max(first, l.plan.First)
 }

@@ -19,6 +19,8 @@ var operations = map[graph.Op]func(w *worker, n *graph.Node, particles int) oper
 	graph.Histogram: (*worker).histogram,
 }
 
+func hasOperation(n *graph.Node) bool { return n.Op.Elementwise() || operations[n.Op] != nil }
+
 func (w *worker) pair(n *graph.Node, particles int) operation {
 	sum := pairs.New(w.kernels, w.team, n, particles)
 	if sum == nil {
@@ -105,29 +107,13 @@ func (w *worker) spread(*graph.Node, int) operation {
 }
 
 func (w *worker) histogram(n *graph.Node, particles int) operation {
-	bins, overflow := n.Index, n.Overflow()
 	counts := make([]int, n.Width)
 	return func(_ *rollout, _ int, in, out []value) backward {
-		coordinates := w.expandAll(in, shape{out[0].groups, particles, 1})
+		cells := w.expand(in[0], shape{out[0].groups, particles, 1})
 		for group := range out[0].groups {
 			clear(counts)
-			for i := group * particles; i < (group+1)*particles; i++ {
-				cell, outside := 0, false
-				for _, coordinate := range coordinates {
-					cell *= bins
-					switch x := coordinate[i]; {
-					case x >= float32(bins):
-						cell, outside = cell+bins-1, true
-					case x >= 0:
-						cell += int(x)
-					default:
-						outside = true
-					}
-				}
-				if outside && overflow {
-					cell = n.Width - 1
-				}
-				counts[cell]++
+			for _, cell := range cells[group*particles:][:particles] {
+				counts[int(cell)]++
 			}
 			for cell, count := range counts {
 				out[0].data[group*n.Width+cell] = float32(count) / float32(particles)

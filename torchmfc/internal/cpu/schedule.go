@@ -23,7 +23,7 @@ type kind struct {
 
 // schedule turns a plan's Body into tasks, in the order in which they run. Elementwise nodes of one
 // shape share a task unless another task comes between them. It fails if a node has no operation.
-func (w *worker) schedule(plan *graph.Plan, particles int) (tasks []*task, ok bool) {
+func (w *worker) schedule(plan *graph.Partition, particles int) (tasks []*task, ok bool) {
 	owner, shared, readers := map[*graph.Node]*task{}, map[kind]*task{}, map[*graph.Node]int{}
 	for _, n := range plan.Body {
 		k := kind{axes: n.Axes &^ graph.Time, width: n.Width}
@@ -46,7 +46,7 @@ func (w *worker) schedule(plan *graph.Plan, particles int) (tasks []*task, ok bo
 	}
 
 	exported := map[*graph.Node]bool{}
-	for _, n := range slices.Concat(plan.Outputs, nexts(plan)) {
+	for _, n := range slices.Concat(plan.Outputs, plan.Nexts()) {
 		exported[n] = true
 		readers[n]++
 	}

@@ -59,14 +59,12 @@ func everyNode(g *graph.Graph, x, y, common *graph.Node) map[string]*graph.Node 
 		"line":      mixed("after-line", g.Conv(line, 3, g.Histogram(3, false, a))),
 		"square":    mixed("after-square", g.Conv(square, 4, g.Histogram(4, false, a, b))),
 		"norm": mixed("after-norm", g.GroupNorm(single("norm", []int{8}, []int{8}), 2,
-			g.Add(g.Embedding(single("embedding", []int{cells, 8}, nil)), x))),
+			g.Add(g.Learned(single("embedding", []int{cells, 8}, nil)), x))),
 	}
 	positive := g.Shift(g.Square(x), 0.5)
-	for op := graph.Add; op <= graph.Equal; op++ {
-		if op < graph.Neg || op > graph.Floor {
-			nodes[op.String()] = g.Apply(op, positive, y)
-		} else {
-			nodes[op.String()] = g.Apply(op, positive)
+	for op := range graph.OpCount {
+		if op.Elementwise() && op != graph.Lookup {
+			nodes[op.String()] = g.Apply(op, []*graph.Node{positive, y, x}[:op.Arity()]...)
 		}
 	}
 	return nodes

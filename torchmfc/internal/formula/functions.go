@@ -126,10 +126,7 @@ func (c call) tan() Value {
 }
 
 func (c call) sign() Value {
-	zero := c.g.Const(0)
-	return c.apply(func(x ...*graph.Node) *graph.Node {
-		return c.g.Sub(c.g.Apply(graph.Less, zero, x[0]), c.g.Apply(graph.Less, x[0], zero))
-	})
+	return c.apply(func(x ...*graph.Node) *graph.Node { return c.g.Sign(x[0]) })
 }
 
 func (c call) pos() Value {

@@ -31,7 +31,7 @@ type Errors struct{ Loss, Gradient float64 }
 // Kernels that have passed are not run again.
 func (b *Backend) Check(p *graph.Program, size graph.Size) (Errors, error) {
 	const mostSteps, mostRows = 24, 1 << 16
-	l, err := b.loopFor(p.Plan(), size)
+	l, err := b.loopFor(p.Partition(), size)
 	if err != nil {
 		return Errors{}, err
 	}
@@ -67,7 +67,7 @@ type limited struct {
 	limit int
 }
 
-func (b limited) Loop(plan *graph.Plan, size graph.Size) plain.Loop {
+func (b limited) Loop(plan *graph.Partition, size graph.Size) plain.Loop {
 	return b.loop.bind(plan, size, b.limit)
 }
 

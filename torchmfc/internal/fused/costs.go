@@ -16,7 +16,7 @@ var pairLayout = layout{tile: 64, many: true, crowded: true}
 // states are the node's inputs, and whose populations are all populations at all steps.
 type pairLoop struct {
 	*loop // nil if the node is not covered
-	plan  *graph.Plan
+	plan  *graph.Partition
 }
 
 // Nodes runs the pair sums outside the time loop.
@@ -56,7 +56,7 @@ func (b *Backend) pair(n *graph.Node, _ int, inputs []torch.Tensor) torch.Tensor
 
 func (b *Backend) pairLoopFor(n *graph.Node, size graph.Size) *pairLoop {
 	if b.pairs[n] == nil {
-		g, plan := graph.New(), &graph.Plan{Program: &graph.Program{Steps: 1}}
+		g, plan := graph.New(), &graph.Partition{Program: &graph.Program{Steps: 1}}
 		var inputs []*graph.Node
 		for _, input := range n.Inputs() {
 			if position(&inputs, input) == len(plan.States) {

@@ -33,7 +33,7 @@ type Generated struct {
 }
 
 func Generate(p *graph.Program, gpu torch.GPU, size graph.Size) (Generated, error) {
-	code, err := generate(p.Plan(), gpu, size, layouts(gpu, size))
+	code, err := generate(p.Partition(), gpu, size, layouts(gpu, size))
 	if err != nil {
 		return Generated{}, err
 	}

@@ -131,8 +131,8 @@ func (k *kernel) read(a *array, step, component string) string {
 	return k.element(a, step, component)
 }
 
-// load reads an array at the current step. A block with one tile has nothing else to do while it waits
-// for memory, so it asks a step early.
+// load reads an array at the current step. A block with a single tile has no other work to hide the latency
+// of global memory behind, so it prefetches each value one step ahead.
 func (k *kernel) load(a *array, component string) string {
 	switch {
 	case k.many || !a.axes.Has(graph.Time):
@@ -145,7 +145,8 @@ func (k *kernel) load(a *array, component string) string {
 	return k.read(a, "t", component)
 }
 
-// store writes a formula to an array, unless the launch lacks it. The first block writes what is common.
+// store writes a formula to an array, unless the launch passed null for that array. Only a population's first
+// block writes a common value.
 func (k *kernel) store(a *array, n *graph.Node) {
 	k.written[a] = true
 	writer := "rank == 0"
@@ -166,7 +167,8 @@ func (k *kernel) tape(a *array, step string) string {
 	return fmt.Sprintf("at(%s, %s * %d)", k.argument(a), offset, a.width)
 }
 
-// tapeToWrite is the current step's tape, and null for all but one of those who know a common row.
+// tapeToWrite returns a pointer to the current step's tape. Every block or tile of a population computes the same
+// common row, so only the first gets the pointer and writes it. The others get null.
 func (k *kernel) tapeToWrite(a *array) string {
 	k.written[a] = true
 	switch {

@@ -54,7 +54,7 @@ func (b *Backend) Name() string { return "fused" }
 func (b *Backend) Close() {}
 
 // Loop returns a plan's time loop as kernels.
-func (b *Backend) Loop(plan *graph.Plan, size graph.Size) plain.Loop {
+func (b *Backend) Loop(plan *graph.Partition, size graph.Size) plain.Loop {
 	// Without a policy a loop runs a few times at most, and compiling it would take longer.
 	if plan.First >= plan.Steps || len(graph.Weights(plan.Body...)) == 0 {
 		return nil
@@ -73,7 +73,7 @@ func (b *Backend) Loop(plan *graph.Plan, size graph.Size) plain.Loop {
 }
 
 // loopFor returns the loop that runs a plan's steps at a size.
-func (b *Backend) loopFor(plan *graph.Plan, size graph.Size) (*loop, error) {
+func (b *Backend) loopFor(plan *graph.Partition, size graph.Size) (*loop, error) {
 	key := fmt.Appendln(nil, size, len(plan.Outputs))
 	for _, n := range slices.Concat(plan.Outputs, plan.Inputs) {
 		key = fmt.Appendf(key, "%p ", n)

@@ -49,7 +49,7 @@ type program struct {
 }
 
 // generate returns a plan's program in the layout that promises to be fastest, among those that fit the GPU.
-func generate(plan *graph.Plan, gpu torch.GPU, size graph.Size, choices []layout) (*program, error) {
+func generate(plan *graph.Partition, gpu torch.GPU, size graph.Size, choices []layout) (*program, error) {
 	if len(plan.Body) > mostNodes {
 		return nil, fmt.Errorf("%w a step of more than %d operations", ErrNotCovered, mostNodes)
 	}
@@ -67,7 +67,7 @@ func generate(plan *graph.Plan, gpu torch.GPU, size graph.Size, choices []layout
 	return slices.MinFunc(programs, func(a, b *program) int { return cmp.Compare(a.cycles(gpu, size), b.cycles(gpu, size)) }), nil
 }
 
-func generateIn(plan *graph.Plan, gpu torch.GPU, l layout) (p *program, err error) {
+func generateIn(plan *graph.Partition, gpu torch.GPU, l layout) (p *program, err error) {
 	defer func() {
 		switch reason := recover().(type) {
 		case nil:

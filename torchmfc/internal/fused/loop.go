@@ -13,7 +13,7 @@ import (
 type loop struct {
 	*Backend
 	*program
-	plan      *graph.Plan // which keeps alive the nodes whose addresses name the loop
+	plan      *graph.Partition // which keeps alive the nodes whose addresses name the loop
 	launchers [2]launcher
 	tables    map[*array]torch.Tensor
 	packings  []packing // of each bank
@@ -31,7 +31,7 @@ const (
 	backward
 )
 
-func (b *Backend) newLoop(plan *graph.Plan, size graph.Size, choices []layout) (*loop, error) {
+func (b *Backend) newLoop(plan *graph.Partition, size graph.Size, choices []layout) (*loop, error) {
 	p, err := generate(plan, b.device.GPU(), size, choices)
 	if err != nil {
 		return nil, err
@@ -68,7 +68,7 @@ func (l *loop) prepare(pass int) {
 }
 
 // bind returns the hook that runs the loop for a plan. A positive limit stands in for the blocks that the GPU runs at once.
-func (l *loop) bind(plan *graph.Plan, size graph.Size, limit int) plain.Loop {
+func (l *loop) bind(plan *graph.Partition, size graph.Size, limit int) plain.Loop {
 	return func(w plain.Weights, start, inputs []torch.Tensor) (outputs, last []torch.Tensor) {
 		outputs, last = l.roll(plan, size, limit, w, start, inputs)
 		for i, n := range plan.Outputs {
@@ -98,7 +98,7 @@ type rollout struct {
 type binding map[*array]torch.Tensor
 
 // roll is a [plain.Loop], except that its outputs always have the populations' axis.
-func (l *loop) roll(plan *graph.Plan, size graph.Size, limit int, w plain.Weights, start, inputs []torch.Tensor) (outputs, last []torch.Tensor) {
+func (l *loop) roll(plan *graph.Partition, size graph.Size, limit int, w plain.Weights, start, inputs []torch.Tensor) (outputs, last []torch.Tensor) {
 	r := &rollout{loop: l, size: size, first: plan.First, steps: plan.Steps - plan.First, limit: limit, weights: w, whole: binding{}}
 	differentiated := slices.Clone(start)
 	for _, b := range l.banks {

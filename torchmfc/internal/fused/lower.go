@@ -32,12 +32,12 @@ func init() {
 		graph.Spread:    (*lowering).spread,
 		graph.Conv:      (*lowering).conv,
 		graph.GroupNorm: (*lowering).groupNorm,
-		graph.Embedding: (*lowering).embedding,
+		graph.Learned:   (*lowering).learned,
 	}
 }
 
 // lower returns a plan's step, with its adjoint, for tiles of the given size.
-func lower(plan *graph.Plan, tile int) *step {
+func lower(plan *graph.Partition, tile int) *step {
 	l := &lowering{newStep(tile), map[*graph.Node]*graph.Node{}, map[*graph.Node][]*graph.Node{}}
 	for _, n := range plan.Inputs {
 		a := l.newArray(shapeOf(n), given)
@@ -128,22 +128,13 @@ func (s *step) sum(v value) *graph.Node {
 }
 
 func (l *lowering) histogram(n *graph.Node) *graph.Node {
-	g, zero := l.g, l.g.Const(0)
-	cell, inside := zero, g.Const(1)
-	for _, coordinate := range n.Args {
-		x := g.Apply(graph.Floor, l.node(coordinate))
-		nearest := g.Apply(graph.Min, g.Apply(graph.Where, g.Apply(graph.LessEqual, zero, x), x, zero), g.Const(float64(n.Index-1)))
-		cell, inside = g.Add(g.Scale(cell, float64(n.Index)), nearest), g.Mul(inside, g.Apply(graph.Equal, nearest, x))
-	}
-	if n.Overflow() {
-		cell = g.Apply(graph.Where, inside, cell, g.Const(float64(n.Width-1)))
-	}
+	cell := l.node(n.Args[0])
 	f := &feature{shape: shape{width: n.Width}}
 	t := &task{own: true, late: true, in: []*graph.Node{cell}, cycles: 200}
 	t.emit = func(k *kernel, _ *task) {
 		k.line("if (live && slice == 0) count_one(%s + (int)%s * PARTS + row / 32);", k.runningSums(f, n.Width), k.formula(cell))
 	}
-	return g.Mul(l.part(t, f, 0, n.Width), l.perParticle)
+	return l.g.Mul(l.part(t, f, 0, n.Width), l.perParticle)
 }
 
 // pool returns a wide value with each component replaced by the mean of its group of the given size.
@@ -190,7 +181,7 @@ func (l *lowering) groupNorm(n *graph.Node) *graph.Node {
 	return g.Add(g.Mul(g.Div(centred, deviation), scale), shift)
 }
 
-func (l *lowering) embedding(n *graph.Node) *graph.Node {
+func (l *lowering) learned(n *graph.Node) *graph.Node {
 	b, w := l.newBank(n), n.Nets[0].Last().W
 	particles, at := w.Shape[0], b.vector(w)
 	return l.parameter(b, shapeOf(n), particles, func(i int) int { return at(i%particles*n.Width + i/particles) })
@@ -199,7 +190,7 @@ func (l *lowering) embedding(n *graph.Node) *graph.Node {
 // fixesParticles reports whether the nodes can be computed for only one size of population.
 func fixesParticles(roots ...*graph.Node) bool {
 	return slices.ContainsFunc(graph.Order(roots...), func(n *graph.Node) bool {
-		return n.Op == graph.Flatten || n.Op == graph.Spread || n.Op == graph.Embedding ||
+		return n.Op == graph.Flatten || n.Op == graph.Spread || n.Op == graph.Learned ||
 			n.Op == graph.Table && n.Axes.Has(graph.Particle) || n.Op == graph.Pair && n.Pairs.Sparse()
 	})
 }

@@ -167,7 +167,7 @@ func (s *step) newLeaf(of shape, l *leaf) *graph.Node {
 func (s *step) isActive(n *graph.Node) bool {
 	is, known := s.active[n]
 	if !known {
-		is = n.Op.Differentiable() && slices.ContainsFunc(n.Args, s.isActive)
+		is = slices.ContainsFunc(n.GradientArgs(), s.isActive)
 		s.active[n] = is
 	}
 	return is

@@ -5,62 +5,45 @@ import "slices"
 // Pullback is the derivative rule of an elementwise node: given the gradient of n, it returns the
 // share that goes to argument i. The share is not summed over axes that the argument lacks.
 func (g *Graph) Pullback(n, grad *Node, i int) *Node {
-	x, zero, one := n.Args, g.Const(0), g.Const(1)
-	// toFirst passes the gradient to the first of two arguments where the condition holds, and to the second elsewhere.
-	toFirst := func(condition *Node, first bool) *Node {
-		if first {
-			return g.Apply(Where, condition, grad, zero)
-		}
-		return g.Apply(Where, condition, zero, grad)
+	if i < len(n.Args)-len(n.GradientArgs()) {
+		return g.Const(0)
 	}
-	switch n.Op {
-	case Add:
-		return grad
-	case Sub:
-		return g.Scale(grad, float64(1-2*i))
-	case Mul:
-		return g.Mul(grad, x[1-i])
-	case Div:
-		if i == 0 {
-			return g.Div(grad, x[1])
-		}
-		return g.Neg(g.Mul(g.Div(grad, x[1]), n))
-	case Pow:
-		if i == 0 {
-			slope := g.Mul(x[1], g.Apply(Pow, x[0], g.Shift(x[1], -1)))
-			return g.Apply(Where, x[1], g.Mul(grad, slope), zero)
-		}
-		return g.Apply(Where, x[0], g.Mul(grad, g.Mul(n, g.Apply(Log, x[0]))), zero)
-	case Min:
-		return toFirst(g.Apply(LessEqual, x[0], x[1]), i == 0)
-	case Max:
-		return toFirst(g.Apply(LessEqual, x[1], x[0]), i == 0)
-	case Neg:
-		return g.Neg(grad)
-	case Exp:
-		return g.Mul(grad, n)
-	case Log:
-		return g.Div(grad, x[0])
-	case Sqrt:
-		return g.Div(g.Scale(grad, 0.5), n)
-	case Sin:
-		return g.Mul(grad, g.Apply(Cos, x[0]))
-	case Cos:
-		return g.Neg(g.Mul(grad, g.Apply(Sin, x[0])))
-	case Tanh:
-		return g.Mul(grad, g.Sub(one, g.Square(n)))
-	case Abs:
-		return g.Mul(grad, g.Sub(g.Apply(Less, zero, x[0]), g.Apply(Less, x[0], zero)))
-	case Sigmoid:
-		return g.Mul(grad, g.Mul(n, g.Sub(one, n)))
-	case Softplus:
-		return g.Mul(grad, g.Apply(Sigmoid, x[0]))
-	case Where, Gate:
-		if i > 0 {
-			return toFirst(x[0], i == 1)
-		}
+	return definitions[n.Op].pullback(derivative{g, n, grad, n.Args, i})
+}
+
+// derivative is what a derivative rule works on: a node n with its gradient, and the argument x[i] whose share is wanted.
+type derivative struct {
+	*Graph
+	n, grad *Node
+	x       []*Node
+	i       int
+}
+
+func (d derivative) times(slope *Node) *Node { return d.Mul(d.grad, slope) }
+
+// where passes the gradient where the condition is as wanted, and 0 elsewhere.
+func (d derivative) where(condition *Node, wanted bool) *Node {
+	if wanted {
+		return d.Apply(Where, condition, d.grad, d.Const(0))
 	}
-	return zero
+	return d.Apply(Where, condition, d.Const(0), d.grad)
+}
+
+func (d derivative) branch() *Node { return d.where(d.x[0], d.i == 1) }
+
+func (d derivative) quotient() *Node {
+	if d.i == 0 {
+		return d.Div(d.grad, d.x[1])
+	}
+	return d.Neg(d.Mul(d.Div(d.grad, d.x[1]), d.n))
+}
+
+func (d derivative) power() *Node {
+	base, exponent := d.x[0], d.x[1]
+	if d.i == 0 {
+		return d.Apply(Where, exponent, d.times(d.Mul(exponent, d.Apply(Pow, base, d.Shift(exponent, -1)))), d.Const(0))
+	}
+	return d.Apply(Where, base, d.times(d.Mul(d.n, d.Apply(Log, base))), d.Const(0))
 }
 
 // Backward differentiates through elementwise nodes. Given the gradients of the outputs, it

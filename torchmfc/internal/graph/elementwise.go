@@ -95,7 +95,7 @@ func (g *Graph) simplify(op Op, x []*Node) *Node {
 		return x[2-int(truth(x[0].Value != 0))]
 	case op == Where && x[1] == x[2]:
 		return x[1]
-	case op == Gate && (x[1].Op == Const || x[1].Op == Table || x[1].Op == Noise || !x[1].Op.Differentiable()):
+	case op == Gate && x[1].Op != Variable && !x[1].Op.Differentiable():
 		return x[1]
 	}
 	return nil
@@ -157,6 +157,11 @@ func (g *Graph) Shift(x *Node, c float64) *Node { return g.Apply(Add, x, g.Const
 // Not returns 1 where x is 0, and 0 elsewhere.
 func (g *Graph) Not(x *Node) *Node { return g.Apply(Equal, x, g.Const(0)) }
 
+// Sign returns -1, 0 or 1.
+func (g *Graph) Sign(x *Node) *Node {
+	return g.Sub(g.Apply(Less, g.Const(0), x), g.Apply(Less, x, g.Const(0)))
+}
+
 // Clamp returns x limited to [low, high].
 func (g *Graph) Clamp(x, low, high *Node) *Node { return g.Apply(Min, g.Apply(Max, x, low), high) }
 
@@ -191,9 +196,8 @@ func (g *Graph) guard(taken, branch *Node) *Node {
 		}
 		args := slices.Clone(n.Args)
 		for i, a := range args {
-			isCondition := i == 0 && (n.Op == Where || n.Op == Gate)
 			switch {
-			case isCondition || !n.Op.Differentiable():
+			case i < len(args)-len(n.GradientArgs()):
 			case risky[a] != nil:
 				args[i] = risky[a]
 			default:

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"math"
+	"sync/atomic"
 )
 
 // MaxNodes is the most nodes that a problem's formulas may expand to.
@@ -26,33 +27,37 @@ type Graph struct {
 	known map[identity]*Node
 }
 
+// identity is equal for nodes that compute the same.
 type identity struct {
-	op          Op
-	axes        Axes
-	width       int
-	index       int
-	value       uint64
-	name, args  string
-	valuesHash  [sha256.Size]byte
-	pairs       *Pairs
-	firstNet    *Net
-	netsPerStep bool
+	op           Op
+	axes         Axes
+	width, index int
+	value        uint64
+	name         string
+	parts        string // the ids of the arguments, and the addresses of the networks
+	valuesHash   [sha256.Size]byte
+	pairs        *Pairs
 }
+
+// lastID numbers the nodes of all graphs, so that nodes from different ones can be combined.
+var lastID atomic.Uint64
 
 // New returns an empty graph.
 func New() *Graph { return &Graph{known: map[identity]*Node{}} }
 
 // Fork returns a graph with no limit that builds on g's nodes and leaves g unchanged.
-// Nodes of two forks must not be combined.
 func (g *Graph) Fork() *Graph { return &Graph{known: maps.Clone(g.known)} }
 
 func (g *Graph) intern(n Node) *Node {
 	id := identity{op: n.Op, axes: n.Axes, width: n.Width, index: n.Index, value: math.Float64bits(n.Value), name: n.Name, pairs: n.Pairs}
-	args := make([]byte, 0, 4*len(n.Args))
+	var parts []byte
 	for _, a := range n.Args {
-		args = binary.AppendUvarint(args, uint64(a.id))
+		parts = binary.LittleEndian.AppendUint64(parts, a.id)
 	}
-	id.args = string(args)
+	for _, net := range n.Nets {
+		parts = fmt.Appendf(parts, "%p", net)
+	}
+	id.parts = string(parts)
 	if n.Values != nil {
 		bytes := make([]byte, 0, 8*len(n.Values))
 		for _, v := range n.Values {
@@ -60,16 +65,13 @@ func (g *Graph) intern(n Node) *Node {
 		}
 		id.valuesHash = sha256.Sum256(bytes)
 	}
-	if n.Nets != nil {
-		id.firstNet, id.netsPerStep = n.Nets[0], len(n.Nets) > 1
-	}
 	if old, ok := g.known[id]; ok {
 		return old
 	}
 	if g.Limit > 0 && len(g.known) >= g.Limit {
 		panic(ErrTooLarge)
 	}
-	n.id, n.Origin = len(g.known), g.Origin
+	n.id, n.Origin = lastID.Add(1), g.Origin
 	if n.Op == Pair {
 		n.region = newRegion(n.Args)
 	}

@@ -3,6 +3,7 @@ package graph
 import (
 	"errors"
 	"math"
+	"math/rand/v2"
 	"slices"
 	"testing"
 )
@@ -25,15 +26,13 @@ func valueOf(n *Node, at map[*Node]float64) float64 {
 func TestDerivativeRulesMatchFiniteDifferences(t *testing.T) {
 	g := New()
 	x, y := g.Variable("x", Own), g.Variable("y", Own)
-	for op := Add; op < Lookup; op++ {
-		args := []*Node{x, y}
-		switch {
-		case op == Where:
+	for op := range OpCount {
+		if !op.Elementwise() || op == Lookup {
+			continue
+		}
+		args := []*Node{x, y}[:min(op.Arity(), 2)]
+		if op == Where {
 			args = []*Node{g.Apply(Less, x, y), g.Square(x), g.Mul(x, y)}
-		case op == Gate:
-			args = []*Node{x, y}
-		case Neg <= op && op <= Floor:
-			args = args[:1]
 		}
 		n := g.Apply(op, args...)
 		grads := g.Backward([]*Node{n}, []*Node{g.Const(3)}, []*Node{x, y})
@@ -86,13 +85,13 @@ func TestSimplifyingKeepsATimeZeroDraw(t *testing.T) {
 	}
 }
 
-func TestPlanKeepsOnlyWhatIsSequentialInTheLoop(t *testing.T) {
+func TestPartitionKeepsOnlyWhatIsSequentialInTheLoop(t *testing.T) {
 	g := New()
 	x := g.Variable("x", Own)
 	shock := g.Scale(g.Noise("W", Own, Normal), 0.1)
 	u := g.Dense([]*Net{NewNet("control", TanhAct, 1, 4, 1)}, x)
 	effort := g.Square(u)
-	plan := (&Program{Steps: 3, States: []State{{x, g.Const(0), g.Add(x, u, shock)}}, Costs: []Term{{Value: effort}}}).Plan()
+	plan := (&Program{Steps: 3, States: []State{{x, g.Const(0), g.Add(x, u, shock)}}, Costs: []Term{{Value: effort}}}).Partition()
 	if !slices.Equal(plan.Inputs, []*Node{shock}) || !slices.Equal(plan.Outputs, []*Node{u}) {
 		t.Errorf("inputs %v and outputs %v, want the shock and the control", plan.Inputs, plan.Outputs)
 	}
@@ -118,5 +117,50 @@ func TestLimit(t *testing.T) {
 	g.Limit = 10
 	for i := range 11 {
 		g.Const(float64(i))
+	}
+}
+
+func TestEveryOperationIsDefinedWhole(t *testing.T) {
+	for op, d := range definitions {
+		if d.name == "" || d.gradient == 0 || d.bound == nil || (d.pullback != nil) != (d.value != nil && d.gradient != toNone) {
+			t.Errorf("operation %d (%q) lacks a name, a derivative rule or a bound", op, d.name)
+		}
+	}
+}
+
+func TestBoundsHoldEveryValue(t *testing.T) {
+	g, r := New(), rand.New(rand.NewPCG(1, 2))
+	vars := []*Node{g.Variable("a", Own), g.Variable("b", Own), g.Variable("c", Own)}
+	for op := range OpCount {
+		if !op.Elementwise() {
+			continue
+		}
+		n := &Node{Op: op, Args: vars[:op.Arity()], Values: []float64{3, -1, 2}}
+		for range 2000 {
+			// Quarters make ties, zeros and whole numbers common.
+			var within [3]Interval
+			var x [3]float64
+			for i := range n.Args {
+				x[i] = float64(r.IntN(33)-16) / 4
+				within[i] = Interval{x[i] - float64(r.IntN(12))/4, x[i] + float64(r.IntN(12))/4}
+			}
+			if v, b := n.Compute(x[:]...), n.Bound(within); Finite(v) && !(b.Low <= v && v <= b.High) {
+				t.Fatalf("%s%v = %v, outside %v, its bound on %v", op, x, v, b, within)
+			}
+		}
+	}
+}
+
+func TestNodesOfTwoForksStayApart(t *testing.T) {
+	g := New()
+	x := g.Variable("x", Own)
+	sine, cosine := g.Fork().Apply(Sin, x), g.Fork().Apply(Cos, x)
+	both := g.Sub(g.Square(sine), g.Square(cosine))
+	if got := valueOf(both, map[*Node]float64{x: 0.3}); math.Abs(got+math.Cos(0.6)) > 1e-15 {
+		t.Errorf("sin² - cos² at 0.3 = %v, want -cos(0.6)", got)
+	}
+	first, second, third := NewNet("a", Linear, 1, 1), NewNet("b", Linear, 1, 1), NewNet("c", Linear, 1, 1)
+	if g.Dense([]*Net{first, second}, x) == g.Dense([]*Net{first, third}, x) {
+		t.Error("networks that differ at the second step are one node")
 	}
 }

@@ -133,9 +133,9 @@ func (g *Graph) GroupNorm(nets []*Net, groups int, x *Node) *Node {
 	return g.intern(Node{Op: GroupNorm, Args: []*Node{x}, Axes: x.Axes | Time, Width: x.Width, Index: groups, Nets: nets})
 }
 
-// Embedding returns a learned feature of each particle. Each net has one layer with W [particles, width] and no B.
-func (g *Graph) Embedding(nets []*Net) *Node {
-	return g.intern(Node{Op: Embedding, Axes: Time | Particle, Width: nets[0].Last().W.Shape[1], Nets: nets})
+// Learned returns a trained feature of each particle. Each net has one layer with W [particles, width] and no B.
+func (g *Graph) Learned(nets []*Net) *Node {
+	return g.intern(Node{Op: Learned, Axes: Time | Particle, Width: nets[0].Last().W.Shape[1], Nets: nets})
 }
 
 // Pick returns one component of a feature.
@@ -160,15 +160,15 @@ func (g *Graph) Spread(x *Node) *Node {
 // Cell k of an axis is k <= coordinate < k + 1. A particle outside the grid counts in the nearest
 // cell or, with overflow, in one more component at the end. A NaN counts as a coordinate below 0.
 func (g *Graph) Histogram(bins int, overflow bool, coordinates ...*Node) *Node {
-	width := 1
-	for range coordinates {
-		width *= bins
+	zero := g.Const(0)
+	cell, inside, width := zero, g.Const(1), 1
+	for _, coordinate := range coordinates {
+		x := g.Apply(Floor, coordinate)
+		nearest := g.Apply(Min, g.Apply(Where, g.Apply(LessEqual, zero, x), x, zero), g.Const(float64(bins-1)))
+		cell, inside, width = g.Add(g.Scale(cell, float64(bins)), nearest), g.Mul(inside, g.Apply(Equal, nearest, x)), width*bins
 	}
-	width += int(truth(overflow))
-	return g.intern(Node{Op: Histogram, Args: slices.Clone(coordinates), Axes: axesOf(coordinates) &^ Particle, Width: width, Index: bins})
-}
-
-// Overflow reports whether a Histogram node has the overflow component.
-func (n *Node) Overflow() bool {
-	return float64(n.Width) > math.Pow(float64(n.Index), float64(len(n.Args)))+0.5
+	if overflow {
+		cell, width = g.Apply(Where, inside, cell, g.Const(float64(width))), width+1
+	}
+	return g.intern(Node{Op: Histogram, Args: []*Node{cell}, Axes: cell.Axes &^ Particle, Width: width})
 }

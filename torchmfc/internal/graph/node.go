@@ -37,12 +37,12 @@ type Node struct {
 	Name   string    // Variable, Noise
 	Value  float64   // Const: the number. Quantile: the level
 	Values []float64 // Table: [steps + 1 or particles, Width]. Lookup: the array
-	Index  int       // Pick: the component. Histogram: bins an axis. GroupNorm: groups. Conv: the grid's side
+	Index  int       // Pick: the component. GroupNorm: groups. Conv: the grid's side
 	Law    *Law      // Noise
 	Pairs  *Pairs    // Pair
-	Nets   []*Net    // Dense, Conv, GroupNorm, Embedding: one for all steps, or one for each
+	Nets   []*Net    // Dense, Conv, GroupNorm, Learned: one for all steps, or one for each
 
-	id     int
+	id     uint64
 	region *Region
 }
 

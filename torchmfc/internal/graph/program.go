@@ -66,65 +66,45 @@ func Weights(roots ...*Node) (weights []*Weight) {
 	return weights
 }
 
-// Plan splits a program's nodes by when they can be computed. Only Body is sequential; the
-// rest is computed for all steps at once.
-type Plan struct {
-	*Program
-	// Body is the time loop, inputs first: what depends on a state or a weight, and is needed for a
-	// next state or by a network. It holds no Variable.
-	Body []*Node
-	// Inputs are the nodes that Body or a Next reads and that are known before the loop, constants aside.
-	Inputs []*Node
-	// Outputs are the states and the nodes of Body whose values at every step are read after the loop.
-	Outputs []*Node
-	// Running are the nodes wanted at every step: the running terms, then the recorded nodes.
-	Running []*Node
-}
-
-// Plan returns the plan for running p and recording the given nodes at every step.
-func (p *Program) Plan(record ...*Node) *Plan {
-	plan := &Plan{Program: p}
-	for _, term := range p.Costs {
-		if !term.Final {
-			plan.Running = append(plan.Running, term.Value)
-		}
-	}
-	plan.Running = append(plan.Running, record...)
-	var needed []*Node
+// Nexts returns each state's Next.
+func (p *Program) Nexts() (nodes []*Node) {
 	for _, s := range p.States {
-		needed = append(needed, s.Next)
+		nodes = append(nodes, s.Next)
 	}
-	dynamic := map[*Node]bool{}
-	for _, n := range Order(slices.Concat(needed, plan.Running)...) {
-		dynamic[n] = n.Op == Variable || n.Nets != nil || slices.ContainsFunc(n.Inputs(), func(a *Node) bool { return dynamic[a] })
-		if n.Nets != nil {
-			needed = append(needed, n)
-		}
-	}
-	inLoop := map[*Node]bool{}
-	for _, n := range Until(func(n *Node) bool { return !dynamic[n] }, needed...) {
-		switch {
-		case n.Op == Const || n.Op == Variable:
-		case dynamic[n]:
-			plan.Body, inLoop[n] = append(plan.Body, n), true
-		default:
-			plan.Inputs = append(plan.Inputs, n)
-		}
-	}
-	for _, n := range Until(func(n *Node) bool { return inLoop[n] }, plan.Running...) {
-		if inLoop[n] || n.Op == Variable {
-			plan.Outputs = append(plan.Outputs, n)
-		}
-	}
-	return plan
+	return nodes
 }
 
-// Until is [Order], except that it lists a known node without what that node needs.
-func Until(known func(*Node) bool, roots ...*Node) []*Node {
-	return walk(roots, func(n *Node) []*Node {
-		if known(n) {
-			return nil
+// Upstream marks what the roots depend on, at this step or an earlier one. With gradient set, it follows only the
+// paths that a gradient takes.
+func (p *Program) Upstream(gradient bool, roots ...*Node) map[*Node]bool {
+	return set(walk(roots, p.causes(gradient)))
+}
+
+// GradientCarriers marks the nodes that lie on a gradient's path from one of the roots to one of the sources.
+func (p *Program) GradientCarriers(sources, roots []*Node) map[*Node]bool {
+	causes, readers := p.causes(true), map[*Node][]*Node{}
+	for _, n := range walk(roots, causes) {
+		for _, cause := range causes(n) {
+			readers[cause] = append(readers[cause], n)
 		}
-		return n.Inputs()
-	})
+	}
+	reached := slices.DeleteFunc(slices.Clone(sources), func(n *Node) bool { return readers[n] == nil && !slices.Contains(roots, n) })
+	return set(walk(reached, func(n *Node) []*Node { return readers[n] }))
+}
+
+// causes returns a function that lists what a node directly depends on. A state depends on the last step's Next.
+func (p *Program) causes(gradient bool) func(*Node) []*Node {
+	next := map[*Node][]*Node{}
+	for _, s := range p.States {
+		next[s.Var] = []*Node{s.Next}
+	}
+	return func(n *Node) []*Node {
+		switch {
+		case n.Op == Variable:
+			return next[n]
+		case gradient:
+			return n.GradientArgs()
+		}
+		return n.Args
+	}
 }

@@ -6,6 +6,16 @@ import "slices"
 // It leaves out the insides of Pair nodes.
 func Order(roots ...*Node) []*Node { return walk(roots, (*Node).Inputs) }
 
+// Until is [Order], except that it lists a known node without what that node needs.
+func Until(known func(*Node) bool, roots ...*Node) []*Node {
+	return walk(roots, func(n *Node) []*Node {
+		if known(n) {
+			return nil
+		}
+		return n.Inputs()
+	})
+}
+
 // walk lists what the roots reach through next, depth first, each node after those it reaches.
 func walk(roots []*Node, next func(*Node) []*Node) (order []*Node) {
 	seen := map[*Node]bool{}
@@ -58,4 +68,12 @@ func pick(from map[*Node]*Node, keys []*Node) []*Node {
 		values[i] = from[k]
 	}
 	return values
+}
+
+func set(nodes []*Node) map[*Node]bool {
+	members := make(map[*Node]bool, len(nodes))
+	for _, n := range nodes {
+		members[n] = true
+	}
+	return members
 }

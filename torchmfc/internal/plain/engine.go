@@ -29,7 +29,7 @@ type Backend interface {
 	// Name is what --engine, logs and results call it.
 	Name() string
 	// Loop is called once for each simulation, and returns its time loop or nil. It may move more of the plan into Body.
-	Loop(plan *graph.Plan, size graph.Size) Loop
+	Loop(plan *graph.Partition, size graph.Size) Loop
 	// Nodes is called once for each rollout, and returns implementations of single operations.
 	// One of them declines a node by returning an undefined tensor.
 	Nodes(w Weights) map[graph.Op]Impl
@@ -42,10 +42,10 @@ var Reference Backend = reference{}
 
 type reference struct{}
 
-func (reference) Name() string                      { return "plain" }
-func (reference) Loop(*graph.Plan, graph.Size) Loop { return nil }
-func (reference) Nodes(Weights) map[graph.Op]Impl   { return nil }
-func (reference) Close()                            {}
+func (reference) Name() string                           { return "plain" }
+func (reference) Loop(*graph.Partition, graph.Size) Loop { return nil }
+func (reference) Nodes(Weights) map[graph.Op]Impl        { return nil }
+func (reference) Close()                                 {}
 
 func (e *Engine) backend() Backend { return cmp.Or(e.Backend, Reference) }
 

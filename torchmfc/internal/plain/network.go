@@ -39,7 +39,7 @@ func (f *frame) groupNorm(n *graph.Node) torch.Tensor {
 	})
 }
 
-func (f *frame) embedding(n *graph.Node) torch.Tensor {
+func (f *frame) learned(n *graph.Node) torch.Tensor {
 	return f.weights[n.Net(f.step).Last().W].View(1, 1, -1, n.Width)
 }
 
@@ -48,20 +48,7 @@ func (f *frame) flatten(n *graph.Node) torch.Tensor {
 }
 
 func (f *frame) histogram(n *graph.Node) torch.Tensor {
-	bins, zero := float64(n.Index), f.number(0)
-	cell, strays := zero, zero
-	for _, coordinate := range n.Args {
-		x := f.expanded(coordinate, n.Axes|graph.Particle).Detach().Floor()
-		nearest := zero.LessEqual(x).Where(x, zero).AtMost(f.number(bins - 1))
-		cell = nearest.AddScaled(cell, bins)
-		if n.Overflow() {
-			strays = nearest.Equal(x).Where(strays, f.number(1))
-		}
-	}
-	if n.Overflow() {
-		cell = strays.NotZero().Where(f.number(float64(n.Width-1)), cell)
-	}
-	index := cell.To(f.integers()).Transpose(particleDim, widthDim)
+	index := f.expanded(n.Args[0], n.Axes|graph.Particle).Detach().To(f.integers()).Transpose(particleDim, widthDim)
 	counts := f.Session.Zeros(f.Options, f.shape(n.Axes, n.Width)...).ScatterAdd(widthDim, index, f.number(1).Expand(index.Shape()...))
 	return counts.Mul(f.number(1 / float64(f.size.Particles)))
 }

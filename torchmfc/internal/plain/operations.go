@@ -57,7 +57,7 @@ func init() {
 		graph.Dense:     (*frame).dense,
 		graph.Conv:      (*frame).conv,
 		graph.GroupNorm: (*frame).groupNorm,
-		graph.Embedding: (*frame).embedding,
+		graph.Learned:   (*frame).learned,
 	}
 }
 

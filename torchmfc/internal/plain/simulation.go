@@ -10,7 +10,7 @@ import (
 // Simulation is a program with the noise of one batch.
 type Simulation struct {
 	engine *Engine
-	plan   *graph.Plan
+	plan   *graph.Partition
 	size   graph.Size
 	noise  map[*graph.Node]torch.Tensor
 	loop   Loop
@@ -30,7 +30,7 @@ type Result struct {
 
 // Bind prepares to run a program and to record the given nodes. The caller frees the result.
 func (e *Engine) Bind(p *graph.Program, size graph.Size, record ...*graph.Node) *Simulation {
-	sim := &Simulation{engine: e, plan: p.Plan(record...), size: size, noise: map[*graph.Node]torch.Tensor{}}
+	sim := &Simulation{engine: e, plan: p.Partition(record...), size: size, noise: map[*graph.Node]torch.Tensor{}}
 	for _, s := range p.States {
 		sim.vars, sim.nexts = append(sim.vars, s.Var), append(sim.nexts, s.Next)
 	}

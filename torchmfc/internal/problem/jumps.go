@@ -2,7 +2,6 @@ package problem
 
 import (
 	"math"
-	"slices"
 
 	"github.com/torchmfc/torchmfc/torchmfc/internal/formula"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
@@ -40,7 +39,8 @@ func (l *loader) jumps(at formula.Place, mean, u *graph.Node) *graph.Node {
 			return l.jumps(at, g.Substitute(map[*graph.Node]*graph.Node{z: g.Const(float64(k))}, mean)[0], u)
 		}))
 	}
-	low, high := extent(mean)
+	bounds := graph.Bounds{}.At(mean, 0)
+	low, high := bounds.Low, bounds.High
 	known := mean.Op == graph.Const || mean.Op == graph.Table
 	switch {
 	case known && !(low >= 0):
@@ -74,39 +74,4 @@ func poissonTerms(mean float64) int {
 		p *= mean / float64(k+1)
 	}
 	return k
-}
-
-// extent returns bounds on a node's value. They are infinite or NaN where it knows none.
-func extent(root *graph.Node) (low, high float64) {
-	ends := map[*graph.Node][]float64{}
-	for _, n := range graph.Order(root) {
-		var values []float64
-		switch n.Op {
-		case graph.Const:
-			values = []float64{n.Value}
-		case graph.Table, graph.Lookup:
-			values = n.Values
-		case graph.Less, graph.LessEqual, graph.Equal:
-			values = []float64{0, 1}
-		case graph.Sin, graph.Cos:
-			values = []float64{-1, 1}
-		case graph.Mean, graph.Gate:
-			values = ends[n.Args[len(n.Args)-1]]
-		case graph.Where:
-			values = slices.Concat(ends[n.Args[1]], ends[n.Args[2]])
-		case graph.Neg, graph.Exp, graph.Tanh, graph.Sigmoid, graph.Softplus, graph.Floor:
-			values = []float64{n.Compute(ends[n.Args[0]][0]), n.Compute(ends[n.Args[0]][1])}
-		case graph.Add, graph.Sub, graph.Mul, graph.Min, graph.Max:
-			a, b := ends[n.Args[0]], ends[n.Args[1]]
-			values = []float64{n.Compute(a[0], b[0]), n.Compute(a[0], b[1]), n.Compute(a[1], b[0]), n.Compute(a[1], b[1])}
-		}
-		if n.Law == graph.Uniform {
-			values = []float64{0, 1}
-		}
-		if values == nil || n != root && slices.ContainsFunc(values, math.IsNaN) {
-			values = []float64{math.Inf(-1), math.Inf(1)}
-		}
-		ends[n] = []float64{slices.Min(values), slices.Max(values)}
-	}
-	return ends[root][0], ends[root][1]
 }

@@ -107,10 +107,7 @@ func (l *loader) move(state *entry, x formula.Value) []*graph.Node {
 // advance returns x + increment. It adds up the terms that are known before the time loop first,
 // so that the loop adds them as one.
 func (l *loader) advance(x, increment *graph.Node) *graph.Node {
-	inLoop := map[*graph.Node]bool{}
-	for _, n := range graph.Order(increment) {
-		inLoop[n] = n.Op == graph.Variable || slices.ContainsFunc(n.Inputs(), func(a *graph.Node) bool { return inLoop[a] })
-	}
+	inLoop := graph.Dynamic(increment)
 	var split func(n *graph.Node, depth int) (late, early *graph.Node)
 	split = func(n *graph.Node, depth int) (late, early *graph.Node) {
 		const maxDepth = 6 // a sum may share its terms, and is then exponential as a tree

@@ -18,7 +18,7 @@ func (b *builder) residual() {
 	features := b.features(1)
 	h := g.Dense(b.linear("population", false, graph.TotalWidth(features...), width, width), features...)
 	if b.settings.Policy == Asynchronous {
-		h = g.Add(h, g.Embedding(b.part("cell", func(name string) *graph.Net {
+		h = g.Add(h, g.Learned(b.part("cell", func(name string) *graph.Net {
 			rows := &graph.Weight{Name: name + ".weight", Shape: []int{b.Cells, width}, Init: graph.Init{Spread: math.Sqrt(3)}}
 			return &graph.Net{Name: name, Layers: []graph.Layer{{W: rows, Activation: graph.Linear}}}
 		})))

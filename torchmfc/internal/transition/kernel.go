@@ -81,11 +81,11 @@ func (k *Kernel) Fixed() bool { return !k.move.Axes.Has(graph.Common) }
 // list fills Pairs with the moves that can happen.
 func (k *Kernel) list(fixed *graph.Node) error {
 	possible, factor := newSearch(k.g, k.move, k.space.Cells), newPairFormula(k.g, fixed)
-	inputs := make([][]interval, len(factor.Inputs))
+	inputs := make([][]graph.Interval, len(factor.Inputs))
 	for i, n := range factor.Inputs {
-		inputs[i] = possible.known.of(n)
+		inputs[i] = possible.known.Of(n)
 	}
-	input := func(i, cell int) float64 { return inputs[i][min(cell, len(inputs[i])-1)].low }
+	input := func(i, cell int) float64 { return inputs[i][min(cell, len(inputs[i])-1)].Low }
 
 	start, partners, weights := []int32{0}, []int32{}, []float64{}
 	for from := range k.space.Cells {

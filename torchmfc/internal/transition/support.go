@@ -10,7 +10,7 @@ import (
 type pairFormula struct {
 	*graph.Region
 	// values has a slot for each of Own, Others and Inner, in that order, and then the constants.
-	values []interval
+	values []graph.Interval
 	args   [][]int
 	result int
 }
@@ -20,7 +20,7 @@ func newPairFormula(g *graph.Graph, value *graph.Node) *pairFormula {
 	slots := map[*graph.Node]int{}
 	slot := func(n *graph.Node) int {
 		if _, ok := slots[n]; !ok {
-			slots[n], f.values = len(f.values), append(f.values, exactly(n.Value))
+			slots[n], f.values = len(f.values), append(f.values, graph.Exactly(n.Value))
 		}
 		return slots[n]
 	}
@@ -38,13 +38,13 @@ func newPairFormula(g *graph.Graph, value *graph.Node) *pairFormula {
 }
 
 // evaluate returns the formula's value once the caller has put the Inputs into the first slots.
-func (f *pairFormula) evaluate() interval {
-	var x [3]interval
+func (f *pairFormula) evaluate() graph.Interval {
 	for i, n := range f.Inner {
+		var x [3]graph.Interval
 		for j, slot := range f.args[i] {
 			x[j] = f.values[slot]
 		}
-		f.values[len(f.Inputs)+i] = bound(n, x[:len(n.Args)])
+		f.values[len(f.Inputs)+i] = n.Bound(x)
 	}
 	return f.values[f.result]
 }
@@ -56,31 +56,34 @@ func (f *pairFormula) between(from, to int, input func(index, cell int) float64)
 		if i < len(f.Own) {
 			cell = from
 		}
-		f.values[i] = exactly(input(i, cell))
+		f.values[i] = graph.Exactly(input(i, cell))
 	}
-	return f.evaluate().low
+	return f.evaluate().Low
 }
 
 // search finds the destinations whose weight can differ from 0. It halves the range of cells and
 // drops each half whose weights are all 0, so a local move takes a few dozen evaluations an origin.
 type search struct {
 	*pairFormula
-	known ranges
+	known graph.Bounds
 	cells int
 	// blocks has, for each of Others, a binary tree of its bounds over ranges of cells.
-	blocks [][]interval
+	blocks [][]graph.Interval
 }
 
 func newSearch(g *graph.Graph, move *graph.Node, cells int) *search {
-	s := &search{pairFormula: newPairFormula(g, move), known: ranges{}, cells: cells}
+	s := &search{pairFormula: newPairFormula(g, move), known: graph.Bounds{}, cells: cells}
+	for _, mass := range graph.Find(graph.Variable, s.Inputs...) {
+		s.known[mass] = []graph.Interval{{High: 1}}
+	}
 	for _, other := range s.Others {
-		tree := make([]interval, 4*cells)
-		var fill func(block, low, high int) interval
-		fill = func(block, low, high int) interval {
+		tree := make([]graph.Interval, 4*cells)
+		var fill func(block, low, high int) graph.Interval
+		fill = func(block, low, high int) graph.Interval {
 			if middle := (low + high) / 2; middle > low {
-				tree[block] = fill(2*block, low, middle).union(fill(2*block+1, middle, high))
+				tree[block] = fill(2*block, low, middle).Union(fill(2*block+1, middle, high))
 			} else {
-				tree[block] = s.known.at(other.Args[0], low)
+				tree[block] = s.known.At(other.Args[0], low)
 			}
 			return tree[block]
 		}
@@ -93,7 +96,7 @@ func newSearch(g *graph.Graph, move *graph.Node, cells int) *search {
 // appendDestinations appends the cells that an origin may move to, in ascending order.
 func (s *search) appendDestinations(found []int32, from int) []int32 {
 	for i, n := range s.Own {
-		s.values[i] = s.known.at(n, from)
+		s.values[i] = s.known.At(n, from)
 	}
 	return s.descend(found, 1, 0, s.cells)
 }
@@ -102,7 +105,7 @@ func (s *search) descend(found []int32, block, low, high int) []int32 {
 	for i, tree := range s.blocks {
 		s.values[len(s.Own)+i] = tree[block]
 	}
-	if s.evaluate() == zero {
+	if s.evaluate().IsZero() {
 		return found
 	}
 	middle := (low + high) / 2

@@ -82,9 +82,12 @@ func (c *compiler) lower(n *graph.Node, x []term) term {
 		return c.softplus(x[0])
 	case n.Op == graph.Lookup:
 		return term{c.emit(instruction{args: [3]int{c.plain(x[0]), none, none}, lookup: n}), 1}
-	default:
-		return c.apply(direct[n.Op], x...)
 	}
+	kernel, ok := direct[n.Op]
+	if !ok {
+		panic("vector: no kernel for " + n.Op.String())
+	}
+	return c.apply(kernel, x...)
 }
 
 func (c *compiler) number(v float64) term {

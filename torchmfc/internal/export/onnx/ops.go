@@ -42,7 +42,7 @@ func init() {
 		graph.Dense:     (*translator).dense,
 		graph.Conv:      (*translator).conv,
 		graph.GroupNorm: (*translator).groupNorm,
-		graph.Embedding: func(t *translator, n *graph.Node, _ []value) value {
+		graph.Learned: func(t *translator, n *graph.Node, _ []value) value {
 			w, _ := t.layer(n, 0)
 			return w
 		},
@@ -70,29 +70,14 @@ func (t *translator) table(n *graph.Node, _ []value) value {
 // lookup sends an index that is not whole or not in range to a NaN after the last entry.
 func (t *translator) lookup(n *graph.Node, x []value) value {
 	index, size := x[0], t.number(float64(len(n.Values)))
-	valid := t.op("And", t.op("Equal", index, t.op("Floor", index)), t.within(index, size))
+	inRange := t.op("And", t.op("GreaterOrEqual", index, t.number(0)), t.op("Less", index, size))
+	valid := t.op("And", t.op("Equal", index, t.op("Floor", index)), inRange)
 	entries := t.floats(append(n.Values[:len(n.Values):len(n.Values)], math.NaN()), len(n.Values)+1)
 	return t.op("Gather", entries, t.cast(t.op("Where", valid, index, size), typeInt64))
 }
 
-// within tests 0 <= x < limit.
-func (t *translator) within(x, limit value) value {
-	return t.op("And", t.op("GreaterOrEqual", x, t.number(0)), t.op("Less", x, limit))
-}
-
 func (t *translator) histogram(n *graph.Node, x []value) value {
-	zero, bins, last := t.number(0), t.number(float64(n.Index)), t.number(float64(n.Index-1))
-	cell := t.perParticle(zero)
-	for _, coordinate := range x {
-		bin := t.op("Where", t.op("GreaterOrEqual", coordinate, zero), t.op("Min", t.op("Floor", coordinate), last), zero)
-		cell = t.op("Add", t.op("Mul", cell, bins), bin)
-	}
-	if n.Overflow() {
-		for _, coordinate := range x {
-			cell = t.op("Where", t.within(coordinate, bins), cell, t.number(float64(n.Width-1)))
-		}
-	}
-	counts := t.sumInto(n.Width, t.cast(cell, typeInt64), t.perParticle(t.number(1)))
+	counts := t.sumInto(n.Width, t.cast(t.perParticle(x[0]), typeInt64), t.perParticle(t.number(1)))
 	return t.op("Div", t.reshape(counts, 1, n.Width), t.cast(t.particles, typeFloat))
 }
 

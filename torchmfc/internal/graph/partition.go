@@ -1,0 +1,82 @@
+package graph
+
+import "slices"
+
+// Partition splits a program's nodes by when they can be computed. Only Body is sequential; the
+// rest is computed for all steps at once.
+type Partition struct {
+	*Program
+	// Body is the time loop, inputs first: the dynamic nodes that a next state or a network needs. It holds no Variable.
+	Body []*Node
+	// Inputs are the nodes that Body or a Next reads and that are known before the loop, constants aside.
+	Inputs []*Node
+	// Outputs are the states and the nodes of Body whose values at every step are read after the loop.
+	Outputs []*Node
+	// Running are the nodes wanted at every step: the running terms, then the recorded nodes.
+	Running []*Node
+}
+
+// Dynamic marks the nodes up to the roots that depend on a Variable or a weight, and so are not known before the time loop.
+func Dynamic(roots ...*Node) map[*Node]bool {
+	return downstream(func(n *Node) bool { return n.Op == Variable || n.Nets != nil }, roots)
+}
+
+// downstream marks the nodes up to the roots that are a source or depend on one.
+func downstream(source func(*Node) bool, roots []*Node) map[*Node]bool {
+	marked := map[*Node]bool{}
+	for _, n := range Order(roots...) {
+		marked[n] = source(n) || slices.ContainsFunc(n.Inputs(), func(a *Node) bool { return marked[a] })
+	}
+	return marked
+}
+
+// Partition returns the smallest time loop that runs p, with the given nodes recorded at every step.
+func (p *Program) Partition(record ...*Node) *Partition {
+	q := &Partition{Program: p}
+	for _, term := range p.Costs {
+		if !term.Final {
+			q.Running = append(q.Running, term.Value)
+		}
+	}
+	q.Running = append(q.Running, record...)
+	roots := slices.Concat(p.Nexts(), q.Running)
+	dynamic, networks := Dynamic(roots...), slices.DeleteFunc(Order(roots...), func(n *Node) bool { return n.Nets == nil })
+	q.fill(func(n *Node) bool { return dynamic[n] }, append(p.Nexts(), networks...))
+	inLoop := set(q.Body)
+	q.Outputs = frontier(func(n *Node) bool { return inLoop[n] || n.Op == Variable }, q.Running)
+	return q
+}
+
+// Widened returns the partition with as much in its loop as a back end supports: also the running costs up to their
+// means, and each particle's formulas of noise. On a CPU, one step's values fit in the cache and all steps' do not.
+func (p *Partition) Widened(supported func(*Node) bool) *Partition {
+	q := &Partition{Program: p.Program, Running: slices.Clone(p.Running)}
+	for i, term := range slices.DeleteFunc(slices.Clone(p.Costs), func(t Term) bool { return t.Final }) {
+		q.Running[i] = New().Mean(term.Value)
+	}
+	needed := slices.Concat(p.Nexts(), p.Body)
+	dynamic := Dynamic(slices.Concat(needed, q.Running)...)
+	// A late node waits for one that the loop cannot compute.
+	late := downstream(func(n *Node) bool { return dynamic[n] && n.Op != Variable && !supported(n) }, q.Running)
+	q.Outputs = frontier(func(n *Node) bool { return dynamic[n] && !late[n] }, q.Running)
+	q.fill(func(n *Node) bool { return dynamic[n] || n.Axes == Own && supported(n) }, append(needed, q.Outputs...))
+	return q
+}
+
+// fill sets Body to the nodes that the needed ones reach while they stay inside, and Inputs to what those read.
+func (p *Partition) fill(inside func(*Node) bool, needed []*Node) {
+	for _, n := range Until(func(n *Node) bool { return !inside(n) }, needed...) {
+		switch {
+		case n.Op == Const || n.Op == Variable:
+		case inside(n):
+			p.Body = append(p.Body, n)
+		default:
+			p.Inputs = append(p.Inputs, n)
+		}
+	}
+}
+
+// frontier returns the first known node on each path down from the roots.
+func frontier(known func(*Node) bool, roots []*Node) []*Node {
+	return slices.DeleteFunc(Until(known, roots...), func(n *Node) bool { return !known(n) })
+}
