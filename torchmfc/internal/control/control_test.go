@@ -230,11 +230,11 @@ func TestResolveRefuses(t *testing.T) {
 		{"sumsq(u) + log(x)", settings.Settings{}, "test.toml:7"},
 		{"sumsq(u) + x^2/(t - 0.4)*sin(x)", settings.Settings{}, "step 2"},
 		{"x^2 - sumsq(u)", settings.Settings{}, "ill-posed"},
-		{"sumsq(u)", settings.Settings{Embedding: "moment"}, "--embedding moment"},
+		{"sumsq(u)", settings.Settings{Embedding: "moment"}, "--embedding is \"moment\""},
 		{"sumsq(u)", settings.Settings{Embedding: control.HistogramCNN, Bins: 4}, "the convolutions need 12"},
 		{"sumsq(u)", settings.Settings{Embedding: control.Histogram, Box: []float64{2, 1}}, "box"},
 		{"sumsq(u)", settings.Settings{Embedding: control.Empirical, Particles: 1e7}, "weights, and the limit is"},
-		{"sumsq(u)", settings.Settings{Algorithm: "direct"}, "for stopping problems"},
+		{"sumsq(u)", settings.Settings{Algorithm: "direct"}, "applies to stopping problems"},
 	} {
 		testbed.Engine(t, torch.Float32, func(e *plain.Engine) {
 			p, err := problem.Load(problem.FromFS("test.toml", []byte(problemText("scale = 1", c.running)), nil), nil)

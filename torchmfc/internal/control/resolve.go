@@ -17,6 +17,9 @@ const maxWeights = 1 << 27
 // Resolve checks a problem and the settings for it, and returns the settings with every default
 // filled in and with the scales that pilot rollouts measure.
 func Resolve(ctx context.Context, e *plain.Engine, p *problem.Problem, s settings.Settings) (settings.Settings, error) {
+	if err := s.Check(string(p.Kind)); err != nil {
+		return s, err
+	}
 	m := newModel(p)
 	s = m.withDefaults(s)
 	if s.Embedding != None && len(m.Embed) == 0 {

@@ -60,7 +60,7 @@ type trainer struct {
 // Train does a job. If ctx ends, it saves and returns an error that wraps the cause.
 func Train(ctx context.Context, job Job) (r *policy.Stored, err error) {
 	t := &trainer{Job: job, deadline: time.Now().Add(job.MaxTime)}
-	if err := cmp.Or(job.Hardware.Check(), job.Settings.Check(string(job.Problem.Kind))); err != nil {
+	if err := cmp.Or(job.Hardware.Check(), job.Settings.Check("")); err != nil {
 		return nil, err
 	}
 	defer func() {

@@ -24,7 +24,7 @@ type Plan struct {
 
 // Prepare makes every check that precedes training, fills in the defaults, and chooses e's engine.
 func Prepare(ctx context.Context, e *engine.Engine, p *problem.Problem, settings settings.Settings) (*Plan, error) {
-	if err := settings.Check(string(p.Kind)); err != nil {
+	if err := settings.Check(""); err != nil {
 		return nil, err
 	}
 	// The checks of a method already allocate the network: its weights, their gradient and a copy of each.

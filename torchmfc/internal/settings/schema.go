@@ -40,7 +40,7 @@ func (f *Field) Of(s *Settings) reflect.Value { return reflect.ValueOf(s).Elem()
 func OfferEmbedding(name string, reads ...string) {
 	for _, f := range Schema {
 		if f.Name == "embedding" {
-			f.Choices = append(f.Choices, name)
+			f.Choices = slices.Sorted(slices.Values(append(f.Choices, name)))
 		} else if slices.Contains(reads, f.Name) {
 			f.Embeddings = append(f.Embeddings, name)
 		}

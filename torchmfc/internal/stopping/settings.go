@@ -27,6 +27,12 @@ const maxDynamicSteps = 1000
 
 // Resolve checks the settings and the problem, and fills in every default and scale.
 func Resolve(ctx context.Context, e *plain.Engine, p *problem.Problem, s settings.Settings) (settings.Settings, error) {
+	if s.Particles != 0 {
+		return s, fault.Input.Errorf("particles: a stopping problem trains on the mean field itself; eval --particles plays its policy with real agents")
+	}
+	if err := s.Check(string(p.Kind)); err != nil {
+		return s, err
+	}
 	m, err := newModel(p)
 	if err != nil {
 		return s, err
