@@ -4,7 +4,6 @@ import (
 	"errors"
 	"io/fs"
 	"math/rand/v2"
-	"sort"
 	"strings"
 	"unicode"
 
@@ -14,13 +13,13 @@ import (
 
 func (l *loader) declareData() {
 	for _, e := range l.root.child("data").children() {
-		e.only("series", "time", "column", "interp", "rows", "picture")
+		e.only(append([]string{"rows", "picture"}, seriesKeys...)...)
 		switch {
 		case e.child("series").present():
-			e.only("series", "time", "column", "interp")
+			e.only(seriesKeys...)
 			l.define(e.name, e.key, func() formula.Value { return l.series(e) }).observed = always
 		case e.child("rows").present() && l.Kind == KindControl:
-			l.declareRows(e.only("rows"))
+			l.declareRows(e.only("rows", "decimal"))
 		case e.child("picture").present() && l.Kind == KindStopping:
 			e.only("picture")
 			l.define(e.name, e.key, func() formula.Value { return l.picture(e.child("picture")) })
@@ -53,63 +52,21 @@ func (l *loader) file(e *entry) []byte {
 	return data
 }
 
-func (l *loader) table(e *entry) *Table {
-	table, err := ReadTable(e.text(), l.file(e))
-	if err != nil {
-		e.at.Failf("%w", err)
-	}
+// table reads the CSV file that a key of a [data.NAME] table names.
+func (l *loader) table(data *entry, key string) *Table {
+	file := data.child(key)
+	table, err := ReadTable(file.text(), l.file(file))
+	failOn(file.at, err)
+	table.decimal = data.child("decimal").word(",", ".")
+	table.remedy = `set decimal = "," or decimal = "." to say which is the decimal mark`
+	table.format1 = l.source.Format1 && !file.further
 	return table
 }
 
-func column(at formula.Place, table *Table, name string) []float64 {
-	values, err := table.Column(name)
+func failOn(at formula.Place, err error) {
 	if err != nil {
 		at.Failf("%w", err)
 	}
-	return values
-}
-
-// series returns a CSV column at the times of the steps.
-func (l *loader) series(e *entry) formula.Value {
-	file, timeKey, columnKey := e.child("series"), e.child("time").required(), e.child("column").required()
-	linear := e.child("interp").word("step", "linear") == "linear"
-	table := l.table(file)
-	times, values := column(timeKey.at, table, timeKey.text()), column(columnKey.at, table, columnKey.text())
-	failAt := func(row int, format string, args ...any) { file.at.Failf("%w", table.errorAt(row, format, args...)) }
-	last := len(times) - 1
-	for i := range last {
-		if times[i+1] <= times[i] {
-			failAt(i+1, "the time %v does not come after %v; sort the rows, and give each time once", times[i+1], times[i])
-		}
-	}
-	clock := "t"
-	if l.Kind == KindStopping {
-		clock = "n"
-	}
-	grid := l.get(clock).Nodes[0].Values
-	// A file's 0.333333 is the step at 1/3.
-	horizon, slack := grid[len(grid)-1], 1e-3*grid[1]
-	end := times[last]
-	if !linear && last > 0 {
-		end += times[last] - times[last-1]
-	}
-	if times[0] > slack {
-		failAt(0, "the series starts at time %v, and the problem at 0", times[0])
-	}
-	if end < horizon-slack {
-		failAt(last, "the series reaches time %v, and the horizon is %v", end, horizon)
-	}
-	v := l.alongTime(len(grid)-1, func(n int) float64 {
-		i := sort.Search(len(times), func(i int) bool { return times[i] > grid[n]+slack }) - 1
-		if !linear {
-			return values[i]
-		}
-		i = min(max(sort.SearchFloat64s(times, grid[n])-1, 0), max(last-1, 0))
-		share := min(max((grid[n]-times[i])/(times[i+1]-times[i]), 0), 1)
-		return (1-share)*values[i] + share*values[i+1]
-	})
-	l.contents[e.name] = v.Nodes[0].Values
-	return v
 }
 
 // rowsData is a table of which each particle gets one whole row.
@@ -123,7 +80,10 @@ type rowsData struct {
 const maxRows = 1 << 24
 
 func (l *loader) declareRows(e *entry) {
-	table := l.table(e.child("rows"))
+	table := l.table(e, "rows")
+	if table.Header == nil {
+		failOn(e.child("rows").at, table.noHeader())
+	}
 	count := table.Rows()
 	if count > maxRows {
 		e.key.Failf("the file has %d rows, and the limit is %d", count, maxRows)
@@ -154,7 +114,8 @@ func dealRows(r *rand.Rand, rows int, out []float32) {
 
 // defineColumn defines a name such as start.px. Only the columns that are used need to hold numbers.
 func (l *loader) defineColumn(rows *rowsData, name string, at func() formula.Place) *definition {
-	values := column(at(), rows.table, name)
+	values, err := rows.table.Column(name)
+	failOn(at(), err)
 	name = rows.name + "." + name
 	l.contents[name] = values
 	return l.register(&definition{name: name, at: at(), observed: ifUsed, compute: func() formula.Value {

@@ -40,9 +40,11 @@ func TestSeriesAtTheSteps(t *testing.T) {
 		want []float64
 	}{
 		// In floating point the third step of 0.1 is not at 0.3.
-		{"hour,eur\n0,1\n0.3,2\n0.65,3", nil, []float64{1, 1, 1, 2, 2, 2, 2, 3, 3, 3, 3}},
+		{"hour,eur\n0,1\n0.3,2\n0.65,3", nil, []float64{1, 1, 1, 2, 2, 2, 2.5, 3, 3, 3, 3}},
 		{"hour,eur\n0,1\n0.333334,2\n0.666667,3", []string{"time.steps=3"}, []float64{1, 2, 3, 3}},
-		{"hour,eur\n-1,9\n0,1\n0.1,9\n0.5,2\n1,3\n2,9", []string{"time.steps=2"}, []float64{1, 2, 3}},
+		{"hour,eur\n-1,9\n0,1\n0.1,9\n0.5,2\n1,3\n2,9", []string{"time.steps=2", "data.price.per_step=start"}, []float64{1, 2, 3}},
+		{"hour,eur\n-1,9\n0,1\n0.1,9\n0.5,2\n1,3\n2,9", []string{"time.steps=2"}, []float64{0.2*1 + 0.8*9, 2, 3}},
+		{"hour,eur\n0,0\n0.25,4\n1,1", []string{"time.steps=2", "data.price.interp=linear", "data.price.per_step=mean"}, []float64{(2 + 3.5) / 2, 2, 1}},
 		{"hour,eur\n-1,-4\n0.5,2\n1,0", []string{"time.steps=4", "data.price.interp=linear"}, []float64{0, 1, 2, 1, 0}},
 	} {
 		if got := mustLoad(t, withSeries, c.data, c.sets...).Report[0].Value.Values; !floats.EqualApprox(got, c.want, 1e-12) {
@@ -57,6 +59,7 @@ func TestCSVAsSpreadsheetsSaveIt(t *testing.T) {
 		"mark and CRLF":    "\ufeffhour,eur\r\n0,1.5\r\n0.5,-2\r\n",
 		"CR":               "hour,eur\r0,1.5\r0.5,-2",
 		"semicolons":       "hour;eur\n0;1,500\n0,5;-2\n",
+		"comma in a name":  "hour;eur;a, b\n0;1,5;1\n0,5;-2;1\n",
 		"quoted commas":    "\"hour\",\"eur\"\n\"0\",\"1,5\"\n\"0,5\",\"-2\"\n",
 		"UTF-16 and tabs":  utf16(t, "hour\teur\r\n0\t1.5\r\n0.5\t-2\r\n"),
 		"case and spaces":  " Hour , EUR\n 0, 1.5 \n .5, −2e0\n",

@@ -5,33 +5,43 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math"
+	"iter"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/torchmfc/torchmfc/torchmfc/internal/fault"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/formula"
 )
 
-// Table is a CSV file with a header and at least one row.
+// Table is a CSV file with at least one row.
 type Table struct {
+	// Header holds the names of the columns. It is nil in a file that has none.
 	Header []string
 
-	name string
-	rows []record
-	// title is the line of text above the header. It holds the real names if the header is a row of units or of missing values.
-	title      []string
+	name       string
+	separator  rune
+	width      int
 	headerLine int
-	// decimalComma says that a comma in a number is known to be the decimal mark.
-	decimalComma bool
+	confirmed  bool     // a row of numbers fits under the header
+	above      []record // the lines above the header
+	rows       []record
+	// blankLine is the first empty line between the rows, or 0. In a file of one column it is a blank cell.
+	blankLine int
+
+	decimal string // the decimal mark, if the user gave it
+	remedy  string // how the user can settle a number that is in doubt
+	format1 bool   // the file is from a run of format 1, in which it passed the checks of its day
 }
 
 type record struct {
 	line  int
 	cells []string // trimmed, and without the empty ones at the end
 }
+
+// headLines is how many lines at the top of a file decide its separator and its header.
+const headLines = 1000
 
 // ReadTable reads CSV as programs and spreadsheets save it: separated by commas, semicolons or
 // tabs, with a decimal point or comma, and with blank rows, # comments and titles above the header.
@@ -44,76 +54,135 @@ func ReadTable(name string, data []byte) (*Table, error) {
 	if strings.ContainsRune(text, 0) {
 		return nil, fault.Input.Errorf("%s is not a text file; save it as CSV in UTF-8", name)
 	}
-	// The right separator gives the widest header near the top of the file.
-	const probe = 50
-	separator, widest := ',', 0
-	for _, candidate := range ",;\t" {
-		head := &Table{name: name}
-		if _ = head.read(text, candidate, probe); len(head.Header) > widest { // the full reading reports any error
-			separator, widest = candidate, len(head.Header)
+	var t *Table
+	for _, separator := range ",;\t" {
+		c := &Table{name: name, separator: separator, remedy: "save the file with commas between the cells, a decimal point and no thousands separators"}
+		if c.findHeader(text); t == nil || c.splitsBetterThan(t) {
+			t = c
 		}
 	}
-	t := &Table{name: name}
-	if err := t.read(text, separator, math.MaxInt); err != nil {
+	if err := t.readRows(text); err != nil {
 		return nil, err
 	}
 	if last := len(t.rows) - 1; last > 0 && slices.ContainsFunc(t.rows[last].cells, summary.MatchString) {
 		return nil, t.errorAt(last, "the last row looks like a summary of the others; remove it")
 	}
-	t.decimalComma = separator == ';' && len(t.Header) > 1
 	return t, nil
 }
 
-// read takes as the header the line without numbers that stands right above the first full line with some.
-func (t *Table) read(text string, separator rune, limit int) error {
-	r := csv.NewReader(strings.NewReader(text))
-	r.Comma, r.FieldsPerRecord, r.TrimLeadingSpace = separator, -1, separator != '\t'
-	var above, tooWide record // tooWide is a title with a number in it, unless no header follows it
-	for len(t.rows) < limit {
-		cells, err := r.Read()
-		if errors.Is(err, io.EOF) {
+// splitsBetterThan compares two separators by the top of the file. The right one gives the widest header that
+// has a row of numbers under it. If all else is equal, commas beside semicolons or tabs are part of the cells.
+func (t *Table) splitsBetterThan(earlier *Table) bool {
+	switch {
+	case t.width < 2:
+		return false
+	case earlier.confirmed && earlier.width > 1:
+		return t.confirmed && t.width >= earlier.width
+	}
+	return t.confirmed || t.Header == nil || t.width > earlier.width
+}
+
+// records yields the lines that hold something. It ends after an error.
+func (t *Table) records(text string) iter.Seq2[record, error] {
+	return func(yield func(record, error) bool) {
+		r := csv.NewReader(strings.NewReader(text))
+		r.Comma, r.FieldsPerRecord, r.TrimLeadingSpace = t.separator, -1, t.separator != '\t'
+		for {
+			cells, err := r.Read()
+			if err != nil {
+				if !errors.Is(err, io.EOF) {
+					yield(record{}, fault.Input.Errorf("%s: %w", t.name, err))
+				}
+				return
+			}
+			line, _ := r.FieldPos(0)
+			if cells = trimCells(cells); len(cells) > 0 && !yield(record{line, cells}, nil) {
+				return
+			}
+		}
+	}
+}
+
+// findHeader takes as the header the last line of text above the first row of numbers that fits under it.
+// A wider line with a number in it is a title if a header follows, and otherwise a faulty row.
+func (t *Table) findHeader(text string) {
+	var head []record
+	for row, err := range t.records(text) {
+		if err != nil || len(head) == headLines { // readRows reports the error
 			break
 		}
+		numbers, fits := hasNumber(row), len(row.cells) <= len(t.Header)
+		if numbers && fits && !isComment(row) {
+			t.confirmed = true
+			break
+		}
+		// A line with a date and no number is a row whose values are missing, unless a header follows.
+		if !numbers && !dated.MatchString(row.cells[0]) && (!fits || !slices.ContainsFunc(row.cells, dated.MatchString)) {
+			t.Header, t.headerLine, t.above, t.width = row.cells, row.line, head, len(row.cells)
+		} else if t.Header == nil && !isComment(row) {
+			t.width = max(t.width, len(row.cells))
+		}
+		head = append(head, row)
+	}
+	if t.Header != nil {
+		t.Header[0] = strings.TrimSpace(strings.TrimPrefix(t.Header[0], "#")) // as numpy writes it
+	}
+}
+
+func (t *Table) readRows(text string) error {
+	t.rows = make([]record, 0, min(strings.Count(text, "\n")+1, maxRows/4))
+	previous := t.headerLine
+	for row, err := range t.records(text) {
 		if err != nil {
-			return fault.Input.Errorf("%s: %w", t.name, err)
+			return err
 		}
-		row := record{cells: trimCells(cells)}
-		row.line, _ = r.FieldPos(0)
-		switch {
-		case len(row.cells) == 0:
-		case t.Header != nil && len(row.cells) > len(t.Header):
+		if row.line <= t.headerLine {
+			continue
+		}
+		if row.line > previous+1 && t.blankLine == 0 {
+			t.blankLine = previous + 1
+		}
+		if previous = row.line; isComment(row) {
+			continue
+		}
+		if t.Header != nil && len(row.cells) > t.width {
 			return t.widthError(row)
-		case t.Header != nil:
-			if !isComment(row) {
-				t.rows = append(t.rows, row)
-			}
-		case isComment(row) && hasNumber(row):
-		case !hasNumber(row):
-			t.title, t.headerLine, above, tooWide = above.cells, row.line, row, record{}
-		case len(row.cells) > len(above.cells):
-			if tooWide.cells == nil && above.cells != nil {
-				tooWide = row
-			}
-		case tooWide.cells != nil:
-			t.Header = above.cells
-			return t.widthError(tooWide)
-		default:
-			t.Header, t.rows = above.cells, []record{row}
-			t.Header[0] = strings.TrimSpace(strings.TrimPrefix(t.Header[0], "#")) // as numpy writes it
 		}
+		t.rows = append(t.rows, row)
 	}
-	switch {
-	case t.Header != nil:
-		return nil
-	case tooWide.cells != nil:
-		t.Header = above.cells
-		return t.widthError(tooWide)
+	if t.blankLine == 0 && strings.HasSuffix(strings.TrimSpace(text), "\n\"\"") { // as pandas writes a missing value
+		t.blankLine = previous + 1
 	}
+	if len(t.rows) == 0 {
+		return t.noHeader()
+	}
+	return nil
+}
+
+func (t *Table) noHeader() error {
 	return fault.Input.Errorf("%s: expected a line of column names, none of them a number, and then rows of numbers", t.name)
 }
 
 func (t *Table) widthError(row record) error {
-	return fault.Input.Errorf("%s:%d: this row has %d cells and the header %d", t.name, row.line, len(row.cells), len(t.Header))
+	for _, names := range t.above {
+		if len(names.cells) >= len(row.cells) && !hasNumber(names) {
+			return t.extraHeaders(names)
+		}
+	}
+	if !slices.ContainsFunc(row.cells, func(cell string) bool { return !isBlank(cell) }) {
+		return t.extraHeaders(row)
+	}
+	return fault.Input.Errorf("%s:%d: this row has %d cells and the header %d", t.name, row.line, len(row.cells), t.width)
+}
+
+// extraHeaders explains a file in which the names seem to be on another line than the one taken for the header.
+func (t *Table) extraHeaders(names record) error {
+	if names.line > t.headerLine {
+		return fault.Input.Errorf("%s:%d: the file has extra header lines; if this line has the column names, remove the lines above it", t.name, names.line)
+	}
+	return fault.Input.Errorf("%s:%d: the file has extra header lines: this one, %q, has no number; "+
+		"keep the names on line %d, and remove the lines between them and the first row of numbers",
+		t.name, t.headerLine, strings.Join(t.Header, string(t.separator)), names.line)
 }
 
 func trimCells(cells []string) []string {
@@ -127,24 +196,25 @@ func trimCells(cells []string) []string {
 }
 
 // isComment tells a remark from a label such as #12 and from a spreadsheet's #N/A.
-func isComment(row record) bool { return strings.HasPrefix(row.cells[0]+" ", "# ") }
+func isComment(row record) bool { return row.cells[0] == "#" || strings.HasPrefix(row.cells[0], "# ") }
 
 var (
-	numberPattern = regexp.MustCompile(`^[-+−]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?$`)
-	summary       = regexp.MustCompile(`(?i)^(grand )?(totals?|sum|mean|average):?$`)
-	// grouped matches a number whose mark may be a thousands separator.
-	grouped = regexp.MustCompile(`^[-+−]?[1-9]\d{0,2}[.,]\d{3}$`)
+	summary = regexp.MustCompile(`(?i)^(grand )?(totals?|sum|mean|average):?$`)
+	// dated matches a cell that begins with a date or a time of day.
+	dated = regexp.MustCompile(`^(\d{1,4}[-./]\d\d?[-./]\d{1,4}|\d\d?:\d\d|\pL{3} \d\d?, \d{4})`)
 )
 
-func hasNumber(row record) bool { return slices.ContainsFunc(row.cells, numberPattern.MatchString) }
+func hasNumber(row record) bool {
+	return slices.ContainsFunc(row.cells, func(cell string) bool { return plainNumber.MatchString(cell) || groupedMarks(cell) != marks{} })
+}
 
 // Rows returns the number of rows below the header.
 func (t *Table) Rows() int { return len(t.rows) }
 
-// find returns the columns with that name. An exact match goes before one in another letter case.
-func (t *Table) find(name string) (columns []int) {
+// findColumns returns the columns with that name. An exact match goes before one in another letter case.
+func findColumns(header []string, name string) (columns []int) {
 	for _, same := range []func(a, b string) bool{func(a, b string) bool { return a == b }, strings.EqualFold} {
-		for i, h := range t.Header {
+		for i, h := range header {
 			if same(h, name) {
 				columns = append(columns, i)
 			}
@@ -157,60 +227,54 @@ func (t *Table) find(name string) (columns []int) {
 }
 
 // Has reports whether a column has that name, in any letter case.
-func (t *Table) Has(name string) bool { return t.find(name) != nil }
+func (t *Table) Has(name string) bool { return findColumns(t.Header, name) != nil }
 
 func (t *Table) errorAt(row int, format string, args ...any) error {
 	return fault.Input.Errorf("%s:%d: %s", t.name, t.rows[row].line, fmt.Sprintf(format, args...))
 }
 
-// Column returns the numbers of a column. It refuses a blank cell, text, and a number that could be read in two ways.
-func (t *Table) Column(name string) ([]float64, error) {
-	columns := t.find(name)
-	if len(columns) == 0 && (&Table{Header: t.title}).Has(name) {
-		return nil, fault.Input.Errorf("%s:%d: this row below the names, %q, has no number; fill it in or remove it",
-			t.name, t.headerLine, strings.Join(t.Header, ","))
-	}
-	if len(columns) == 0 {
-		return nil, fault.Input.Errorf("%s has no column %q%s", t.name, name, formula.Hint(name, t.Header))
-	}
-	if len(columns) > 1 {
+// named returns the column with that name.
+func (t *Table) named(name string) (*tableColumn, error) {
+	switch columns := findColumns(t.Header, name); {
+	case len(columns) == 1:
+		return &tableColumn{Table: t, index: columns[0], label: name}, nil
+	case len(columns) > 1:
 		return nil, fault.Input.Errorf("%s has %d columns named %q", t.name, len(columns), name)
+	case t.Header == nil:
+		return nil, t.noHeader()
 	}
-	mark := t.decimalMark()
-	values := make([]float64, len(t.rows))
-	for i, row := range t.rows {
-		if columns[0] >= len(row.cells) || row.cells[columns[0]] == "" {
-			return nil, t.errorAt(i, "column %q is blank", name)
+	for _, row := range slices.Concat(t.above, t.rows[:min(len(t.rows), headLines)]) {
+		if findColumns(row.cells, name) != nil && !hasNumber(row) {
+			return nil, t.extraHeaders(row)
 		}
-		cell := row.cells[columns[0]]
-		value, err := strconv.ParseFloat(strings.Replace(strings.Replace(cell, ",", ".", 1), "−", "-", 1), 64)
-		if err != nil || !numberPattern.MatchString(cell) {
-			return nil, t.errorAt(i, "column %q holds %q, which is not a plain number", name, cell)
-		}
-		if !strings.Contains(cell, mark) && grouped.MatchString(cell) {
-			return nil, t.errorAt(i, "%q in column %q may have a decimal mark or a thousands separator; "+
-				"save the file with a decimal point and no separators", cell, name)
-		}
-		values[i] = value
 	}
-	return values, nil
+	if strings.ContainsRune(strings.Join(t.Header, ""), utf8.RuneError) {
+		return nil, fault.Input.Errorf("%s is not UTF-8, and no name that can be read in it is %q; save it as CSV in UTF-8", t.name, name)
+	}
+	return nil, fault.Input.Errorf("%s has no column %q%s", t.name, name, formula.Hint(name, t.Header))
 }
 
-// decimalMark returns the mark of the first number that leaves no doubt. Without one it is the
-// point, or the comma if a file with semicolons has one in a number.
-func (t *Table) decimalMark() string {
-	mark := "."
-	for _, row := range t.rows {
-		for _, cell := range row.cells {
-			i := strings.IndexAny(cell, ".,")
-			switch {
-			case i < 0 || !numberPattern.MatchString(cell):
-			case !grouped.MatchString(cell):
-				return cell[i : i+1]
-			case cell[i] == ',' && t.decimalComma:
-				mark = ","
-			}
-		}
+// numbered returns the column at a position, counted from 1.
+func (t *Table) numbered(position int) (*tableColumn, error) {
+	if position > t.width {
+		return nil, fault.Input.Errorf("%s has only %d columns", t.name, t.width)
 	}
-	return mark
+	// With no name to confirm the header, it may be a faulty row, and the lines above it data.
+	if i := slices.IndexFunc(t.above, func(row record) bool { return hasNumber(row) && !isComment(row) }); i >= 0 {
+		return nil, fault.Input.Errorf("%s:%d: this line has no number, and line %d has; remove this line, or if it has the column names the extra header lines above it",
+			t.name, t.headerLine, t.above[i].line)
+	}
+	return &tableColumn{Table: t, index: position - 1, label: position}, nil
+}
+
+// Column returns the numbers of a column. It refuses a blank cell, text, and a number that could be read in two ways.
+func (t *Table) Column(name string) ([]float64, error) {
+	c, err := t.named(name)
+	if err != nil {
+		return nil, err
+	}
+	if t.width == 1 && t.blankLine != 0 && !t.format1 {
+		return nil, fault.Input.Errorf("%s:%d: column %q is blank; fill in the line or remove it", t.name, t.blankLine, name)
+	}
+	return c.numbers()
 }
