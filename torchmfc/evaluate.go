@@ -64,9 +64,6 @@ type Figure struct {
 // Evaluate measures the policy on fresh noise.
 func (r *Run) Evaluate(ctx context.Context, o EvalOptions) (result *Evaluation, err error) {
 	err = engine.With(ctx, engine.Options(o.Hardware), func(e *engine.Engine) error {
-		if err := r.run.ChooseEngine(ctx, e); err != nil {
-			return err
-		}
 		v, err := r.run.Evaluate(ctx, e, graph.Size{Populations: o.Populations, Particles: o.Particles}, o.Seed)
 		if err == nil {
 			result = publicEvaluation(v, e.Device(), e.Name())

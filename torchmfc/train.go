@@ -131,6 +131,9 @@ func (p *Problem) Check(ctx context.Context, settings Settings, hardware Hardwar
 		if err != nil {
 			return err
 		}
+		if err := e.Verify(plan.Stages...); err != nil {
+			return err
+		}
 		result = &Plan{Settings: publicSettings(plan.Settings), Memory: int64(plan.Memory), Device: e.Device(), Engine: e.Name()}
 		policy := plan.Method.Policy()
 		result.Inputs, result.Outputs = inputNames(p.problem, policy), names(policy.Outputs)

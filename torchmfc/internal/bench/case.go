@@ -85,7 +85,7 @@ func (c *Case) control(embedding string, particles int, changes Changes) error {
 	return nil
 }
 
-// Stage returns the training that is timed, and has e choose its engine for it.
+// Stage returns the training that is timed, and tells e to expect it.
 // Where a schedule has several stages it is the last, which has all the particles.
 func (c *Case) Stage(ctx context.Context, e *engine.Engine) (method.Stage, error) {
 	if c.problem.Control != nil {
@@ -100,7 +100,7 @@ func (c *Case) Stage(ctx context.Context, e *engine.Engine) (method.Stage, error
 		return method.Stage{}, err
 	}
 	stage := m.Stages()[0]
-	if err := e.Choose(ctx, stage.Train); err != nil {
+	if err := e.Expect(stage); err != nil {
 		return stage, err
 	}
 	return stage, e.Fits(e.Memory(stage.Train.Program, stage.Train.Size), "the case's populations")

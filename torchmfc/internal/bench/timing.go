@@ -24,6 +24,7 @@ const (
 func Time(ctx context.Context, e *plain.Engine, stage method.Stage, duration time.Duration) (time.Duration, error) {
 	w := firstWeights(e, stage)
 	defer w.Free()
+	stage.Iterations = 0 // the clock ends it
 	stepper := train.NewStepper(ctx, e, stage, w)
 	defer stepper.Free()
 	k, length := key.Key{Purpose: key.Training}, time.Duration(1)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/torchmfc/torchmfc/torchmfc/internal/cpu"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/fault"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/fused"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/plain"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/torch"
 )
@@ -56,8 +57,7 @@ func (o Options) Check() error {
 // Engine runs programs on the chosen device and back end.
 type Engine struct {
 	*plain.Engine
-	requested string
-	kernels   *kernels
+	kernels *fused.Backend // the back end, if it is the fused one
 }
 
 // With calls f with an engine, and frees all its tensors afterwards. f must stay on its goroutine.
@@ -65,9 +65,10 @@ func With(ctx context.Context, o Options, f func(*Engine) error) error {
 	if err := o.Check(); err != nil {
 		return err
 	}
-	return adviseOnMemory(torch.Run(func(s *torch.Session) error {
+	e := &Engine{}
+	err := torch.Run(func(s *torch.Session) error {
 		if o.Threads == 0 {
-			// GOMAXPROCS rounds a quota up, and to at least 2. Threads that wait for each other crawl when throttled.
+			// GOMAXPROCS rounds a quota up, and to at least 2. Threads that wait for each other are very slow when throttled.
 			o.Threads = int(max(1, min(float64(runtime.GOMAXPROCS(0)), cpuQuota(os.DirFS("/")))))
 		}
 		s.SetThreads(o.Threads)
@@ -76,14 +77,25 @@ func With(ctx context.Context, o Options, f func(*Engine) error) error {
 			return err
 		}
 		s.UseDevice(device)
-		e := &Engine{Engine: &plain.Engine{Session: s, Options: torch.Options{Device: device}}, requested: o.Engine}
-		if !device.IsCUDA() && (o.Engine == Native || o.Engine != Plain && cpu.Accelerated()) {
-			memory, _ := hostMemory(os.DirFS("/"))
-			e.Backend = cpu.New(s, memory)
-			defer e.Backend.Close()
-		}
+		e.Engine = &plain.Engine{Session: s, Options: torch.Options{Device: device}}
+		e.Backend = e.chooseBackend(ctx, o.Engine)
+		defer e.Backend.Close()
 		return f(e)
-	}))
+	})
+	return adviseOnMemory(e.blameKernels(err))
+}
+
+func (e *Engine) chooseBackend(ctx context.Context, requested string) plain.Backend {
+	if requested != Plain && requested != Native {
+		if e.kernels = e.newFused(ctx, requested == Fused); e.kernels != nil {
+			return e.kernels
+		}
+	}
+	if requested == Plain || e.Options.Device.IsCUDA() || requested != Native && !cpu.Accelerated() {
+		return plain.Reference
+	}
+	memory, _ := hostMemory(os.DirFS("/"))
+	return cpu.New(e.Session, memory)
 }
 
 func chooseDevice(ctx context.Context, s *torch.Session, o Options) (torch.Device, error) {

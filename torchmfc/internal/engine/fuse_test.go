@@ -1,7 +1,9 @@
 package engine
 
 import (
+	"context"
 	"errors"
+	"math"
 	"strings"
 	"testing"
 
@@ -10,6 +12,7 @@ import (
 	"github.com/torchmfc/torchmfc/torchmfc/internal/fault"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/fused"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/key"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/method"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/plain"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/testing/emulator"
@@ -17,62 +20,68 @@ import (
 	"github.com/torchmfc/torchmfc/torchmfc/internal/torch"
 )
 
-// steered is a population that a small network draws towards a centre.
-func steered(centre func(g *graph.Graph, x *graph.Node) *graph.Node) method.Sample {
-	g := graph.New()
-	x := g.Variable("x", graph.Own)
-	u := g.Dense([]*graph.Net{graph.NewNet("control", graph.TanhAct, 1, 8, 1)}, g.Sub(x, centre(g, x)))
-	return method.Sample{Size: graph.Size{Populations: 2, Particles: 20}, Program: &graph.Program{
-		Steps:  3,
-		States: []graph.State{{Var: x, Init: g.Noise("start", graph.Particle, graph.Normal), Next: g.Add(x, u)}},
-		Costs:  []graph.Term{{Value: g.Square(x), Final: true}},
-	}}
+// emulated calls f with an engine whose kernels run on an emulated H100.
+func emulated(t *testing.T, ctx context.Context, d emulator.Device, strict bool, f func(*Engine)) {
+	testbed.Engine(t, torch.Float32, func(base *plain.Engine) {
+		d.Session, d.Card = base.Session, emulator.H100
+		e := &Engine{Engine: base}
+		e.kernels = e.newFused(WithKernels(ctx, func(*torch.Session, torch.Device) fused.Device { return &d }), strict)
+		e.Backend = e.kernels
+		defer e.Backend.Close()
+		f(e)
+	})
 }
 
-// miscompiling is a device whose kernels take the wrong slope for tanh.
-type miscompiling struct{ fused.Device }
-
-func (d miscompiling) Load(source, name string) (fused.Kernel, error) {
-	if name == "adjoint" {
-		source = strings.Replace(source, "1.f - h * h", "1.f - h", 1)
-	}
-	return d.Device.Load(source, name)
-}
-
-func TestTheFusedEngineIsTakenOnlyIfItAgrees(t *testing.T) {
+// No call tells the engine of the program in advance.
+func TestKernelsAreUsedOnlyIfTheyAgree(t *testing.T) {
 	mean := steered((*graph.Graph).Mean)
 	median := steered(func(g *graph.Graph, x *graph.Node) *graph.Node { return g.Quantile(x, 0.5) })
+	miscompile := func(source, _ string) (string, error) {
+		return strings.Replace(source, "if (blocks == 1) totals[k] = sum;", "if (sum += 100.f; blocks == 1) totals[k] = sum;", 1), nil
+	}
 	for _, c := range []struct {
-		name    string
-		samples []method.Sample
-		faulty  bool
-		says    string
-		kind    fault.Kind // with --engine fused, or 0 for no failure
+		sample method.Sample
+		device emulator.Device
+		says   string
+		kind   fault.Kind // with --engine fused, or 0 for no failure
 	}{
-		{"covered", []method.Sample{mean}, false, "using the fused engine", 0},
-		{"one stage is not covered", []method.Sample{mean, median}, false, "does not cover quantile inside the time loop", fault.Input},
-		{"a wrong gradient", []method.Sample{mean}, true, "disagrees with the plain one", fault.Internal},
+		{mean, emulator.Device{}, "using the fused engine", 0},
+		{median, emulator.Device{}, "does not cover quantile inside the time loop", fault.Input},
+		{mean, emulator.Device{Rewrite: miscompile}, "disagrees with the plain one", fault.Internal},
+		{mean, emulator.Device{Rewrite: func(string, string) (string, error) { return "", torch.ErrNoNVRTC }}, "NVRTC was not found", fault.Device},
+		{mean, emulator.Device{Launching: func(string, torch.Grid) error { return errors.New("no launch") }}, "no launch", fault.Device},
 	} {
-		for _, requested := range []string{Auto, Fused} {
-			testbed.Engine(t, torch.Float32, func(base *plain.Engine) {
-				var device fused.Device = &emulator.Device{Session: base.Session, Card: emulator.H100}
-				if c.faulty {
-					device = miscompiling{device}
-				}
-				var log strings.Builder
-				e := &Engine{Engine: base, requested: requested, kernels: &kernels{fused.New(base, device, 1<<30), 1 << 30, 1 << 31}}
-				err := e.fuse(zerolog.New(&log).WithContext(t.Context()), c.samples)
-				if (e.Name() == Fused) != (c.kind == 0) {
-					t.Errorf("%s, %s: the engine is %s", c.name, requested, e.Name())
-				}
-				if requested == Fused && c.kind != 0 {
-					if err == nil || fault.Of(err) != c.kind || !strings.Contains(err.Error(), c.says) || errors.Is(err, fused.ErrMismatch) != c.faulty {
-						t.Errorf("%s, %s: got the error %v", c.name, requested, err)
+		for _, strict := range []bool{false, true} {
+			var log strings.Builder
+			emulated(t, zerolog.New(&log).WithContext(t.Context()), c.device, strict, func(e *Engine) {
+				w := e.NewWeights(graph.Weights(c.sample.Program.Roots()...), key.Key{Seed: 7})
+				got, err := e.Measure(t.Context(), c.sample.Program, w, c.sample.Size, key.Key{})
+				if strict && c.kind != 0 {
+					if err == nil || fault.Of(err) != c.kind || !strings.Contains(err.Error(), c.says) {
+						t.Errorf("%s: got %v", c.says, err)
 					}
-				} else if err != nil || !strings.Contains(log.String(), c.says) {
-					t.Errorf("%s, %s: got the error %v and the log %s", c.name, requested, err, log.String())
+					return
+				}
+				testbed.Must(t, err)
+				want, err := (&plain.Engine{Session: e.Session}).Measure(t.Context(), c.sample.Program, w, c.sample.Size, key.Key{})
+				testbed.Must(t, err)
+				if !(math.Abs(got[0][0]/want[0][0]-1) < 1e-3) || (e.Name() == Fused) != (c.kind == 0) || !strings.Contains(log.String(), c.says) {
+					t.Errorf("%s: got %v on the %s engine, want %v; the log is %s", c.says, got, e.Name(), want, &log)
 				}
 			})
 		}
 	}
+}
+
+func TestTheProbeLaunchesCooperatively(t *testing.T) {
+	refuse := func(name string, grid torch.Grid) error {
+		if name == "adjoint" && grid.Cooperative {
+			return errors.New("no cooperative launch")
+		}
+		return nil
+	}
+	emulated(t, t.Context(), emulator.Device{}, true, func(e *Engine) { testbed.Must(t, e.Probe()) })
+	emulated(t, t.Context(), emulator.Device{Launching: refuse}, true, func(e *Engine) {
+		testbed.WantError(t, e.Probe(), fault.Device, "no cooperative launch")
+	})
 }

@@ -49,7 +49,7 @@ func (e *Engine) Fits(bytes float64, settings string) error {
 // adviseOnMemory adds the settings to lower to a failed allocation.
 func adviseOnMemory(err error) error {
 	if failure, ok := errors.AsType[*torch.Error](err); ok && failure.OutOfMemory {
-		return fault.Device.Errorf("out of memory; lower --particles, --populations or --width: %s", failure.Message)
+		return fault.Device.Errorf("out of memory; lower --particles, --populations or --width: %w", failure)
 	}
 	return err
 }

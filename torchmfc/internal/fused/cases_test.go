@@ -41,7 +41,14 @@ func (c trial) String() string {
 	return fmt.Sprintf("%s/%s/%s/%dx%d", c.problem, cmp.Or(s.Preset, settings.Tuned), cmp.Or(s.Embedding, s.Algorithm, "default"), c.populations, s.Particles)
 }
 
-func (c trial) tapeBytes() int64 { return cmp.Or(c.tape, roomyTape) }
+// backend returns a back end that fails where it would leave work to the plain engine.
+func (c trial) backend(t *testing.T, e *plain.Engine, d fused.Device) *fused.Backend {
+	b := fused.New(t.Context(), e, d, fused.Options{Strict: true, TapeBytes: c.tapeBytes})
+	t.Cleanup(b.Close)
+	return b
+}
+
+func (c trial) tapeBytes(*graph.Program, graph.Size) int64 { return cmp.Or(c.tape, roomyTape) }
 
 func (c trial) method(t *testing.T) method.Method {
 	t.Helper()
@@ -126,16 +133,14 @@ func agree(t *testing.T, on machine, trials ...trial) {
 				if exact {
 					stirred(sample.Program)
 				}
-				found, each, err := fused.New(e, d, c.tapeBytes()).Compare(sample.Program, sample.Size)
+				found, err := c.backend(t, e, d).Compare(sample.Program, sample.Size)
 				code, _ := fused.Generate(sample.Program, d.GPU(), sample.Size)
-				t.Logf("%+v, %s: loss %.1e, gradient %.1e", sample.Size, code.Layout, found.Loss, found.Gradient)
+				t.Logf("%+v, %s: %s", sample.Size, code.Layout, found)
 				if err != nil {
 					t.Error(err)
 				}
-				for name, wrong := range each {
-					if exact && !(wrong < 2e-4 && found.Loss < 1e-5) {
-						t.Errorf("the gradient of %s is wrong by %.2g, and the loss by %.2g", name, wrong, found.Loss)
-					}
+				if exact && !(found.Worst < 2e-4 && found.Loss < 1e-5) {
+					t.Errorf("the error is %s", found)
 				}
 			})
 		})

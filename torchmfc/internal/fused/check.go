@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"slices"
 
 	"gonum.org/v1/gonum/floats"
 
@@ -14,102 +13,103 @@ import (
 	"github.com/torchmfc/torchmfc/torchmfc/internal/torch"
 )
 
-// The relative errors that TF32 products may cause.
+// The relative errors that are allowed. TF32 products cause about a tenth of each.
 const (
 	lossTolerance     = 1e-3
-	gradientTolerance = 3e-3
+	gradientTolerance = 3e-3 // of all weights together
+	arrayTolerance    = 1e-2 // of each output of the loop, and of each weight's gradient
+	// An array smaller than this share of all of its kind may be rounding noise, so its error is taken relative to that share.
+	negligible = 1e-3
 )
+
+// A check runs the whole batch, but only as many steps as make about mostRows steps of one particle.
+const fewestSteps, mostSteps, mostRows = 3, 24, 1 << 13
 
 // ErrMismatch says that the kernels do not compute what the plain engine does.
 var ErrMismatch = errors.New("the fused engine disagrees with the plain one")
 
-// Errors are the relative errors of a loss and, in the L2 norm, of its gradient.
-type Errors struct{ Loss, Gradient float64 }
-
-// Check compares one loss and gradient at the initial weights with the plain engine's in float64.
-// It runs the very kernels that a batch of the given size takes, on a small batch and a few steps.
-// Kernels that have passed are not run again.
-func (b *Backend) Check(p *graph.Program, size graph.Size) (Errors, error) {
-	const mostSteps, mostRows = 24, 1 << 16
-	l, err := b.loopFor(p.Partition(), size)
-	if err != nil {
-		return Errors{}, err
-	}
-	code := [2]string{l.program.kernels[forward].source, l.program.kernels[backward].source}
-	if found, ok := b.checked[code]; ok {
-		return found, nil
-	}
-	// Two blocks for each population, with two tiles each if they take many, the last not full.
-	small := graph.Size{Populations: min(size.Populations, 2), Particles: size.Particles}
-	if !fixesParticles(p.Roots()...) {
-		small.Particles = min(size.Particles, 3*l.layout.tile+5)
-	}
-	short, limit := *p, 2*small.Populations
-	short.Steps = min(p.Steps, p.First+min(max(mostRows/small.Particles/small.Populations, 2), mostSteps))
-	if small.Particles > 8*l.layout.tile {
-		limit = 0
-	}
-	got, want, err := b.compare(&short, small, limited{b, l, limit})
-	if err != nil {
-		return Errors{}, err
-	}
-	found, err := judge(got, want)
-	if err == nil {
-		b.checked[code] = found
-	}
-	return found, err
+// Errors are the relative errors that a check found.
+type Errors struct {
+	Loss, Gradient float64
+	// Worst is the largest error of any one array, and In names that array.
+	Worst float64
+	In    string
 }
 
-// limited runs one loop on at most so many blocks.
-type limited struct {
-	*Backend
-	loop  *loop
-	limit int
+func (e Errors) String() string {
+	return fmt.Sprintf("%.1e in the loss, %.1e in its gradient and %.1e in %s", e.Loss, e.Gradient, e.Worst, e.In)
 }
 
-func (b limited) Loop(plan *graph.Partition, size graph.Size) plain.Loop {
-	return b.loop.bind(plan, size, b.limit)
+// Check compiles and checks the kernels of some work now, and not when it first runs.
+func (b *Backend) Check(w Work) {
+	if plan := w.Program.Partition(); repaysCompiling(plan) {
+		b.trustedLoop(plan, w.Size, w.Gradient)
+	}
 }
 
-// compare runs a program on a back end and on the plain engine.
-func (b *Backend) compare(p *graph.Program, size graph.Size, on plain.Backend) (got, want outcome, err error) {
-	fused := &plain.Engine{Session: b.session, Options: b.options, Backend: on}
-	exact := &plain.Engine{Session: b.session, Options: torch.Options{Device: b.options.Device, DType: torch.Float64}}
+// check compares a few steps at the initial weights with the plain engine in float64. The batch has
+// its real size, so that the kernels are launched on the same grid of blocks as they will be later.
+func (l *loop) check(plan *graph.Partition, size graph.Size, gradient bool) (Errors, error) {
+	short := *plan.Program
+	steps := min(plan.Steps-plan.First, max(min(mostRows/size.Particles/size.Populations, mostSteps), fewestSteps))
+	short.Steps = short.First + steps
+	stretch := steps
+	if real := l.stretch(plan, size); real < plan.Steps-plan.First {
+		stretch = min(real, max(steps-1, 1)) // The real rollout recomputes activations, so this one does too.
+	}
+	return judge(l.compare(&short, size, stretch, gradient))
+}
+
+// unchecked is the back end that a check runs: one loop, with everything else on the plain engine.
+type unchecked struct {
+	plain.Backend
+	loop    *loop
+	stretch int
+}
+
+func (u unchecked) Loop(plan *graph.Partition, size graph.Size) plain.Loop {
+	return u.loop.bind(plan, size, u.stretch)
+}
+
+// compare runs a program on the same noise with the loop's kernels, and on the plain engine.
+func (l *loop) compare(p *graph.Program, size graph.Size, stretch int, gradient bool) (got, want outcome) {
+	fused := &plain.Engine{Session: l.session, Options: l.options, Backend: unchecked{plain.Reference, l, stretch}}
+	exact := &plain.Engine{Session: l.session, Options: torch.Options{Device: l.options.Device, DType: torch.Float64}}
 	defer fused.Close()
 	defer exact.Close()
-	err = b.session.Try(func() {
-		ours := fused.Bind(p, size)
-		defer ours.Free()
-		theirs := exact.Bind(p, size)
-		defer theirs.Free()
-		ours.Draw(key.Key{Purpose: key.Pilot})
-		for _, n := range graph.Find(graph.Noise, p.Roots()...) {
-			theirs.Noise(n).CopyFrom(ours.Noise(n))
-		}
-		got, want = differentiate(fused, ours, p), differentiate(exact, theirs, p)
-	})
-	return got, want, err
+	outputs := p.Partition().Outputs
+	ours := fused.Bind(p, size, outputs...)
+	defer ours.Free()
+	theirs := exact.Bind(p, size, outputs...)
+	defer theirs.Free()
+	ours.Draw(key.Key{Purpose: key.Pilot})
+	for _, n := range graph.Find(graph.Noise, p.Roots()...) {
+		theirs.Noise(n).CopyFrom(ours.Noise(n))
+	}
+	return observe(fused, ours, p, gradient), observe(exact, theirs, p, gradient)
 }
 
-func judge(got, want outcome) (Errors, error) {
-	found := Errors{
-		Loss:     relative(math.Abs(got.loss-want.loss), want.magnitude),
-		Gradient: relative(floats.Distance(got.gradient, want.gradient, 2), floats.Norm(want.gradient, 2)),
-	}
-	if !(found.Loss <= lossTolerance && found.Gradient <= gradientTolerance) {
-		return found, fmt.Errorf("%w: the relative error is %.2g in the loss and %.2g in its gradient, where %g and %g are allowed",
-			ErrMismatch, found.Loss, found.Gradient, lossTolerance, gradientTolerance)
-	}
-	return found, nil
-}
-
+// outcome is what one engine computed.
 type outcome struct {
-	// magnitude is the loss with its terms' signs left out. Terms that cancel keep their rounding errors.
-	loss, magnitude float64
-	gradient        []float64
+	// magnitude is the sum of the terms' absolute values. It is the loss's scale even if they cancel.
+	loss, magnitude   float64
+	values, gradients []named
 }
 
-func differentiate(e *plain.Engine, sim *plain.Simulation, p *graph.Program) (o outcome) {
+type named struct {
+	name    string
+	numbers []float64
+}
+
+// numbersOf reads a gradient, which is undefined if it is zero.
+func numbersOf(gradient torch.Tensor, count int) []float64 {
+	if !gradient.Defined() {
+		return make([]float64, count)
+	}
+	return gradient.Float64s()
+}
+
+func observe(e *plain.Engine, sim *plain.Simulation, p *graph.Program, gradient bool) (o outcome) {
 	s, list := e.Session, graph.Weights(p.Roots()...)
 	weights := e.NewWeights(list, key.Key{Purpose: key.Weights})
 	defer weights.Free()
@@ -117,28 +117,74 @@ func differentiate(e *plain.Engine, sim *plain.Simulation, p *graph.Program) (o 
 	for _, w := range list {
 		leaves = append(leaves, weights[w])
 	}
+	mode := s.NoGrad
+	if gradient {
+		mode = s.WithGrad
+	}
 	s.Scope(func() {
-		s.WithGrad(func() {
+		mode(func() {
 			result := sim.Run(weights)
 			o.loss = result.Loss.Item()
 			for _, term := range result.Terms {
 				o.magnitude += term.Abs().Mean().Item()
 			}
-			for i, gradient := range s.Grad([]torch.Tensor{result.Loss}, leaves, nil) {
-				if gradient.Defined() {
-					o.gradient = append(o.gradient, gradient.Float64s()...)
-				} else {
-					o.gradient = append(o.gradient, slices.Repeat([]float64{0}, list[i].Size())...)
-				}
+			for i, t := range result.Last {
+				o.values = append(o.values, named{"the last " + p.States[i].Var.Name, t.Float64s()})
+			}
+			for i, t := range result.Recorded {
+				o.values = append(o.values, named{fmt.Sprint("output ", i+1, " of the time loop"), t.Float64s()})
+			}
+			if !gradient {
+				return
+			}
+			found := make([]torch.Tensor, len(list))
+			if result.Loss.RequiresGrad() {
+				found = s.Grad([]torch.Tensor{result.Loss}, leaves, nil)
+			}
+			for i, w := range list {
+				o.gradients = append(o.gradients, named{"the gradient of " + w.Name, numbersOf(found[i], w.Size())})
 			}
 		})
 	})
 	return o
 }
 
+// judge measures values in the L1 norm, in which a rare particle that rounding sends to the other
+// side of a threshold counts for little, and gradients in the L2 norm.
+func judge(got, want outcome) (found Errors, err error) {
+	finite := graph.Finite(want.loss)
+	measure := func(got, want []named, norm float64) float64 {
+		var sizes, differences []float64
+		for i, array := range want {
+			sizes, differences = append(sizes, floats.Norm(array.numbers, norm)), append(differences, floats.Distance(got[i].numbers, array.numbers, norm))
+		}
+		total := floats.Norm(sizes, norm)
+		finite = finite && graph.Finite(total)
+		for i, array := range want {
+			if wrong := relative(differences[i], max(sizes[i], negligible*total)); wrong >= found.Worst {
+				found.Worst, found.In = wrong, array.name
+			}
+		}
+		return relative(floats.Norm(differences, norm), total)
+	}
+	measure(got.values, want.values, 1)
+	found.Loss, found.Gradient = relative(math.Abs(got.loss-want.loss), want.magnitude), measure(got.gradients, want.gradients, 2)
+	switch {
+	case !finite:
+		err = fmt.Errorf("%w a program that is not finite on the plain engine, since its kernels cannot be checked", ErrNotCovered)
+	case found.Loss > lossTolerance || found.Gradient > gradientTolerance || found.Worst > arrayTolerance:
+		err = fmt.Errorf("%w: the relative error is %s, where %g, %g and %g are allowed", ErrMismatch, found, lossTolerance, gradientTolerance, arrayTolerance)
+	}
+	return found, err
+}
+
+// relative is never NaN.
 func relative(difference, size float64) float64 {
-	if difference == 0 {
+	switch {
+	case difference == 0:
 		return 0
+	case math.IsNaN(difference / size):
+		return math.Inf(1)
 	}
 	return difference / size
 }

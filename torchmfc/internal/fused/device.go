@@ -7,8 +7,11 @@ import (
 // Device compiles and runs kernels. It is a GPU or, in tests, an emulation of one.
 type Device interface {
 	GPU() torch.GPU
-	// Load compiles a kernel whose source lacks only the primitives of cuda/device.cuh.
-	Load(source, name string) (Kernel, error)
+	// FreeMemory returns the bytes that nothing has allocated.
+	FreeMemory() int64
+	// Compile compiles a kernel whose source lacks only the primitives of cuda/device.cuh. Any goroutine may call it.
+	Compile(source, name string) (image []byte, err error)
+	Load(image []byte, name string) Kernel
 	// Empty returns a float32 tensor that a kernel is to fill.
 	Empty(shape ...int) torch.Tensor
 }
@@ -30,14 +33,14 @@ type card struct {
 
 func (c *card) GPU() torch.GPU { return c.gpu }
 
-func (c *card) Load(source, name string) (kernel Kernel, err error) {
-	image, err := compile(source, name, c.gpu.Arch)
-	if err != nil {
-		return nil, err
-	}
-	err = c.session.Try(func() { kernel = c.session.LoadKernel(image, name) })
-	return kernel, err
+func (c *card) FreeMemory() int64 {
+	free, _ := c.session.GPUMemory()
+	return free
 }
+
+func (c *card) Compile(source, name string) ([]byte, error) { return compile(source, name, c.gpu.Arch) }
+
+func (c *card) Load(image []byte, name string) Kernel { return c.session.LoadKernel(image, name) }
 
 func (c *card) Empty(shape ...int) torch.Tensor {
 	return c.session.Empty(torch.Options{Device: c.device}, shape...)

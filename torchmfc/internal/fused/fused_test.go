@@ -3,6 +3,8 @@ package fused_test
 import (
 	"testing"
 
+	"github.com/rs/zerolog"
+
 	"github.com/torchmfc/torchmfc/torchmfc/internal/control"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/fused"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/plain"
@@ -149,7 +151,7 @@ func TestAcceptAMillionParticles(t *testing.T) {
 
 func TestGPURunsAMillionParticles(t *testing.T) { agree(t, realGPU(t), aMillion) }
 
-// TestAcceptTheCheckPasses does what train does before it starts on an H100, for every bundled problem
+// TestAcceptTheCheckPasses makes the checks that train makes on an H100, for every bundled problem
 // and for the papers' cases.
 func TestAcceptTheCheckPasses(t *testing.T) {
 	testbed.Accept(t)
@@ -161,11 +163,12 @@ func TestAcceptTheCheckPasses(t *testing.T) {
 		c.sets = nil
 		t.Run(c.String(), func(t *testing.T) {
 			emulated(emulator.H100, 0, false)(t, func(e *plain.Engine, d fused.Device) {
-				backend := fused.New(e, d, roomyTape)
+				backend := fused.New(zerolog.New(t.Output()).WithContext(t.Context()), e, d, fused.Options{Strict: true, TapeBytes: c.tapeBytes})
+				defer backend.Close()
 				for _, stage := range c.method(t).Stages() {
-					found, err := backend.Check(stage.Train.Program, stage.Train.Size)
-					if t.Logf("%s: loss %.1e, gradient %.1e", stage.Name, found.Loss, found.Gradient); err != nil {
-						t.Error(err)
+					backend.Check(fused.Work{Program: stage.Train.Program, Size: stage.Train.Size, Gradient: true})
+					if v := stage.Validation; v.Program != nil {
+						backend.Check(fused.Work{Program: v.Program, Size: v.Size})
 					}
 				}
 			})

@@ -16,7 +16,7 @@ var ErrNotCovered = errors.New("the fused engine does not cover")
 const (
 	// mostNodes bounds the time that NVRTC takes.
 	mostNodes = 5000
-	// mostGroups bounds a block's products in progress, of 8 rows by 16 units each, by the registers that they take.
+	// mostGroups bounds the accumulators of a layer's matrix product, of 8 rows by 16 units each, so that they fit in registers.
 	mostGroups = 64
 	// reservedShared is the bytes of a multiprocessor's shared memory that each block costs besides its own.
 	reservedShared = 1024
@@ -27,7 +27,8 @@ type layout struct {
 	tile int // particles
 	// many says that a block takes several tiles in turn. Otherwise it has one, and keeps its states in registers.
 	many bool
-	// crowded says that there is more than a tile for each multiprocessor. Blocks then go by twos, and hide each other's waits.
+	// crowded says that there is more than a tile for each multiprocessor. The kernel is then compiled
+	// for an occupancy of two blocks a multiprocessor, so that one computes while the other waits for memory or a barrier.
 	crowded bool
 }
 
@@ -45,7 +46,31 @@ func layouts(gpu torch.GPU, size graph.Size) (all []layout) {
 type program struct {
 	*step
 	layout
-	kernels [2]*kernel // forward and adjoint
+	kernels [2]*kernel       // forward and adjoint
+	plan    *graph.Partition // which keeps alive the nodes whose addresses name a use
+}
+
+// passes returns the kernels that a rollout launches.
+func (p *program) passes(gradient bool) []*kernel {
+	if gradient {
+		return p.kernels[:]
+	}
+	return p.kernels[:backward]
+}
+
+// anySize is a layout that can run every batch.
+var anySize = layout{tile: 64, many: true, crowded: true}
+
+// choose returns a plan's program. Training gets the fastest layout for its size. Validation, evaluation and
+// pair sums come in many sizes and take little time, so they share one kernel where they can.
+// The choice never depends on what is compiled already, since a resumed run must round as the first one did.
+func choose(plan *graph.Partition, gpu torch.GPU, size graph.Size, gradient bool) (*program, error) {
+	if !gradient || isPairSum(plan) {
+		if p, err := generate(plan, gpu, size, []layout{anySize}); err == nil || isPairSum(plan) {
+			return p, err
+		}
+	}
+	return generate(plan, gpu, size, layouts(gpu, size))
 }
 
 // generate returns a plan's program in the layout that promises to be fastest, among those that fit the GPU.
@@ -77,7 +102,7 @@ func generateIn(plan *graph.Partition, gpu torch.GPU, l layout) (p *program, err
 			panic(reason)
 		}
 	}()
-	p = &program{step: lower(plan, l.tile), layout: l}
+	p = &program{step: lower(plan, l.tile), layout: l, plan: plan}
 	if p.mostGroups > mostGroups {
 		refuse("tiles of %d particles with so wide a network", l.tile)
 	}

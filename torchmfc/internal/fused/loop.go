@@ -13,7 +13,6 @@ import (
 type loop struct {
 	*Backend
 	*program
-	plan      *graph.Partition // which keeps alive the nodes whose addresses name the loop
 	launchers [2]launcher
 	tables    map[*array]torch.Tensor
 	packings  []packing // of each bank
@@ -31,46 +30,35 @@ const (
 	backward
 )
 
-func (b *Backend) newLoop(plan *graph.Partition, size graph.Size, choices []layout) (*loop, error) {
-	p, err := generate(plan, b.device.GPU(), size, choices)
-	if err != nil {
-		return nil, err
-	}
-	l := &loop{Backend: b, program: p, plan: plan, tables: map[*array]torch.Tensor{}}
-	return l, b.session.Try(func() {
-		for _, k := range p.kernels {
-			for _, a := range k.arguments {
-				if a.life == constant {
-					l.tables[a] = b.constant(a.integers, a.numbers)
-				}
+// newLoop loads a program's kernels and tables. Without a gradient, the adjoint is not even compiled.
+func (b *Backend) newLoop(p *program, gradient bool) *loop {
+	l := &loop{Backend: b, program: p, tables: map[*array]torch.Tensor{}}
+	for pass, k := range p.passes(gradient) {
+		for _, a := range k.arguments {
+			if a.life == constant {
+				l.tables[a] = b.constant(a.integers, a.numbers)
 			}
 		}
-		for _, bank := range p.banks {
-			l.packings = append(l.packings, b.newPacking(bank))
-		}
-		l.prepare(forward)
-	})
-}
-
-// prepare loads a pass's kernel. A loop that is never differentiated never compiles its adjoint.
-func (l *loop) prepare(pass int) {
-	if k := l.program.kernels[pass]; l.launchers[pass].Kernel == nil {
-		kernel := l.load(k.source, k.pass.name)
+		kernel := b.load(k.source, k.pass.name)
 		resident := kernel.MaxBlocks(threads, k.sharedBytes())
 		if resident == 0 {
-			l.session.Fail(fmt.Errorf("%w a GPU that cannot run a block of %d threads with %d KiB", ErrNotCovered, threads, k.sharedBytes()>>10))
+			b.session.Fail(fmt.Errorf("%w a GPU that cannot run a block of %d threads with %d KiB", ErrNotCovered, threads, k.sharedBytes()>>10))
 		}
-		if !l.device.GPU().Cooperative {
+		if !b.device.GPU().Cooperative {
 			resident = 1
 		}
 		l.launchers[pass] = launcher{kernel, resident}
 	}
+	for _, bank := range p.banks {
+		l.packings = append(l.packings, b.newPacking(bank))
+	}
+	return l
 }
 
-// bind returns the hook that runs the loop for a plan. A positive limit stands in for the blocks that the GPU runs at once.
-func (l *loop) bind(plan *graph.Partition, size graph.Size, limit int) plain.Loop {
+// bind returns the loop for a plan, with a tape that holds so many steps.
+func (l *loop) bind(plan *graph.Partition, size graph.Size, stretch int) plain.Loop {
 	return func(w plain.Weights, start, inputs []torch.Tensor) (outputs, last []torch.Tensor) {
-		outputs, last = l.roll(plan, size, limit, w, start, inputs)
+		outputs, last = l.roll(plan, size, stretch, w, start, inputs)
 		for i, n := range plan.Outputs {
 			if !n.Axes.Has(graph.Population) {
 				outputs[i] = outputs[i].Narrow(1, 0, 1) // Each population has computed the same.
@@ -85,11 +73,11 @@ type rollout struct {
 	*loop
 	size         graph.Size
 	first, steps int
-	limit        int
 	weights      plain.Weights
 
 	whole binding // the arrays that the rollout is given, from its first step to its last
-	// stretch is how many steps the tape holds. If that is all, the first pass writes it.
+	// stretch is how many steps the tape holds. If that is all of them, the forward pass writes the tape.
+	// Otherwise the backward pass recomputes it for each stretch (gradient checkpointing).
 	stretch int
 	tape    binding
 }
@@ -98,13 +86,13 @@ type rollout struct {
 type binding map[*array]torch.Tensor
 
 // roll is a [plain.Loop], except that its outputs always have the populations' axis.
-func (l *loop) roll(plan *graph.Partition, size graph.Size, limit int, w plain.Weights, start, inputs []torch.Tensor) (outputs, last []torch.Tensor) {
-	r := &rollout{loop: l, size: size, first: plan.First, steps: plan.Steps - plan.First, limit: limit, weights: w, whole: binding{}}
+func (l *loop) roll(plan *graph.Partition, size graph.Size, stretch int, w plain.Weights, start, inputs []torch.Tensor) (outputs, last []torch.Tensor) {
+	r := &rollout{loop: l, size: size, first: plan.First, steps: plan.Steps - plan.First, stretch: stretch, weights: w, whole: binding{}}
 	differentiated := slices.Clone(start)
 	for _, b := range l.banks {
 		differentiated = append(differentiated, r.joinWeights(b))
 	}
-	records := l.session.GradEnabled() && slices.ContainsFunc(differentiated, torch.Tensor.RequiresGrad)
+	records := l.wantsGradient(differentiated)
 	results := l.session.Custom(differentiated, func() []torch.Tensor {
 		for i, a := range l.inputs {
 			r.whole[a] = r.laidOut(a, inputs[i])
@@ -147,9 +135,8 @@ func (r *rollout) laidOut(a *array, t torch.Tensor) torch.Tensor {
 func (r *rollout) runForward(start []torch.Tensor, records bool) (results []torch.Tensor) {
 	now, kept := binding{}, slices.Clone(r.outputs)
 	if records {
-		r.prepare(backward)
 		kept = append(kept, r.histories...)
-		if r.stretch = r.longestStretch(); r.stretch == r.steps {
+		if r.stretch == r.steps {
 			r.addTape(now, forward, r.steps)
 			r.tape = now
 		}
@@ -182,13 +169,14 @@ func (r *rollout) addTape(to binding, pass, steps int) {
 	}
 }
 
-func (r *rollout) longestStretch() int {
-	bytes := int64(1)
+// stretch returns how many of a plan's steps the tape has room for.
+func (l *loop) stretch(plan *graph.Partition, size graph.Size) int {
+	r, bytes := &rollout{loop: l, size: size}, int64(1)
 	for _, a := range slices.Concat(r.tapesOf(forward), r.tapesOf(backward)) {
 		dims := r.dims(a, 1)
 		bytes += 4 * int64(dims[1]*dims[2]*dims[3])
 	}
-	return int(min(max(r.TapeBytes/bytes, 1), int64(r.steps)))
+	return int(min(max(l.config.TapeBytes(plan.Program, size)/bytes, 1), int64(plan.Steps-plan.First)))
 }
 
 // runBackward goes back one stretch of steps at a time. It returns the gradients of the start and of each bank.
@@ -255,12 +243,9 @@ func (r *rollout) retrace(begin, steps int) binding {
 	return now
 }
 
-// launch runs a pass over some steps. The arrays of now hold only those steps, and come before the whole ones.
+// launch runs a pass over some steps. The arrays of now hold only those steps, and take precedence over r.whole.
 func (r *rollout) launch(pass, begin, steps int, now binding) {
 	k, launcher := r.program.kernels[pass], r.launchers[pass]
-	if r.limit > 0 {
-		launcher.resident = min(launcher.resident, r.limit)
-	}
 	populations, blocks := r.size.Populations, r.teamSize(r.size, launcher.resident)
 	r.session.Scope(func() {
 		var slots, carried torch.Tensor

@@ -54,11 +54,7 @@ func testTraining(t *testing.T, on machine) {
 		on(t, func(e *plain.Engine, d fused.Device) {
 			sample := c.sample(t)
 			want := trainAndMeasure(t, e, sample)
-			backend := fused.New(e, d, c.tapeBytes())
-			if _, err := backend.Check(sample.Program, sample.Size); err != nil {
-				t.Fatal(err)
-			}
-			e.Backend = backend
+			e.Backend = c.backend(t, e, d)
 			got := trainAndMeasure(t, e, sample)
 			if !slices.EqualFunc(got, want, func(a, b float64) bool { return math.Abs(a-b) < 1e-3*math.Abs(b) }) {
 				t.Errorf("%s: got the costs %v, want %v", c, got, want)
@@ -92,7 +88,7 @@ func testEvaluation(t *testing.T, on machine) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			e.Backend = fused.New(e, d, roomyTape)
+			e.Backend = c.backend(t, e, d)
 			got, err := m.Evaluate(t.Context(), e, w, size, 1)
 			if err != nil || !(math.Abs(got.Cost.Mean-want.Cost.Mean) < 1e-3*math.Abs(want.Cost.Mean)) {
 				t.Errorf("%s: got %+v and the error %v, want %+v", c, got, err, want)
@@ -110,15 +106,12 @@ func TestWhatDoesNotFitIsLeftToThePlainEngine(t *testing.T) {
 		Embedding: control.Histogram, Bins: 128, Particles: 10,
 	}}.sample(t)
 	emulated(emulator.T4, 0, false)(t, func(e *plain.Engine, d fused.Device) {
-		var reason error
-		backend := fused.New(e, d, roomyTape)
-		e.Backend, backend.Declined = backend, func(err error) error {
-			reason = err
-			return nil
-		}
+		var log strings.Builder
+		e.Backend = fused.New(zerolog.New(&log).WithContext(t.Context()), e, d, fused.Options{TapeBytes: trial{}.tapeBytes})
+		defer e.Backend.Close()
 		trainAndMeasure(t, e, sample)
-		if !errors.Is(reason, fused.ErrNotCovered) || !strings.Contains(reason.Error(), "KiB of shared memory, on a GPU with 64 KiB") {
-			t.Errorf("the reason is %v", reason)
+		if !strings.Contains(log.String(), "KiB of shared memory, on a GPU with 64 KiB") {
+			t.Errorf("the log is %s", &log)
 		}
 	})
 	if _, err := fused.Generate(sample.Program, emulator.H100, sample.Size); err != nil {

@@ -57,10 +57,9 @@ type trainer struct {
 	board    *board.Log
 }
 
-// Train does a job. If ctx ends, it saves and returns an error that wraps the cause.
-func Train(ctx context.Context, job Job) (r *policy.Stored, err error) {
-	t := &trainer{Job: job, deadline: time.Now().Add(job.MaxTime)}
-	if err := cmp.Or(job.Hardware.Check(), job.Settings.Check("")); err != nil {
+// attempt does the job on one engine, from the folder's last checkpoint.
+func (t *trainer) attempt(ctx context.Context) (r *policy.Stored, err error) {
+	if err := cmp.Or(t.Hardware.Check(), t.Settings.Check("")); err != nil {
 		return nil, err
 	}
 	defer func() {
@@ -84,7 +83,7 @@ func Train(ctx context.Context, job Job) (r *policy.Stored, err error) {
 			return nil, err
 		}
 	}
-	err = engine.With(ctx, job.Hardware, func(e *engine.Engine) (err error) {
+	err = t.withEngine(ctx, func(e *engine.Engine) (err error) {
 		if t.writer == nil {
 			if err := t.create(ctx, e); err != nil {
 				return err
@@ -180,14 +179,14 @@ func (t *trainer) train(ctx context.Context, e *engine.Engine) error {
 	if err := t.extend(); err != nil {
 		return err
 	}
-	if err := t.replan(ctx, e); err != nil {
+	if err := t.replan(e); err != nil {
 		return err
 	}
 	if err := t.start(ctx); err != nil {
 		return err
 	}
 	for s := t.state; !t.scheduleDone(); {
-		if err := t.replan(ctx, e); err != nil {
+		if err := t.replan(e); err != nil {
 			return err
 		}
 		l := &train.Loop{
@@ -242,7 +241,7 @@ func (t *trainer) start(ctx context.Context) (err error) {
 
 // replan plans the segment in progress, unless that is done. A later one is the schedule of a new
 // run of the added length, from the weights at hand.
-func (t *trainer) replan(ctx context.Context, e *engine.Engine) (err error) {
+func (t *trainer) replan(e *engine.Engine) (err error) {
 	if t.plan != nil {
 		return nil
 	}
@@ -250,7 +249,7 @@ func (t *trainer) replan(ctx context.Context, e *engine.Engine) (err error) {
 	if segment := t.state.Segment; segment > 0 && !t.scheduleDone() {
 		settings.Iterations = t.manifest.Extensions[segment-1].Added
 	}
-	t.plan, err = planFor(ctx, e, t.Problem, settings)
+	t.plan, err = planFor(e, t.Problem, settings)
 	return err
 }
 

@@ -22,7 +22,7 @@ type Plan struct {
 	Memory float64
 }
 
-// Prepare makes every check that precedes training, fills in the defaults, and chooses e's engine.
+// Prepare makes every check that precedes training, fills in the defaults, and tells e what to expect.
 func Prepare(ctx context.Context, e *engine.Engine, p *problem.Problem, settings settings.Settings) (*Plan, error) {
 	if err := settings.Check(""); err != nil {
 		return nil, err
@@ -37,20 +37,16 @@ func Prepare(ctx context.Context, e *engine.Engine, p *problem.Problem, settings
 	if err != nil {
 		return nil, err
 	}
-	return planFor(ctx, e, p, resolved)
+	return planFor(e, p, resolved)
 }
 
-func planFor(ctx context.Context, e *engine.Engine, p *problem.Problem, resolved settings.Settings) (*Plan, error) {
+func planFor(e *engine.Engine, p *problem.Problem, resolved settings.Settings) (*Plan, error) {
 	m, err := policy.NewMethod(p, resolved)
 	if err != nil {
 		return nil, err
 	}
 	plan := &Plan{Settings: resolved, Method: m, Stages: m.Stages()}
-	var samples []method.Sample
-	for _, stage := range plan.Stages {
-		samples = append(samples, stage.Train)
-	}
-	if err := e.Choose(ctx, samples...); err != nil {
+	if err := e.Expect(plan.Stages...); err != nil {
 		return nil, err
 	}
 	for _, stage := range plan.Stages {

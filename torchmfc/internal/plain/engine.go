@@ -59,7 +59,7 @@ type Impl func(n *graph.Node, step int, inputs []torch.Tensor) torch.Tensor
 // Loop runs a plan's Body from step First to Steps - 1, as part of autograd's graph.
 // start holds each state, expanded to [1, populations, particles or 1, 1]. inputs holds the plan's
 // Inputs; those that vary over time begin at step First. It returns the plan's Outputs at each of
-// those steps, and the last states shaped as start.
+// those steps, and the last states shaped as start. It may instead return nil, to leave this rollout to this package.
 type Loop func(w Weights, start, inputs []torch.Tensor) (outputs, last []torch.Tensor)
 
 // Evaluate computes nodes at one step, given the values of the variables and noises that they

@@ -61,7 +61,8 @@ func (sim *Simulation) Run(w Weights) Result {
 		var outputs, last []torch.Tensor
 		if sim.loop != nil {
 			outputs, last = sim.loop(w, start, inputs)
-		} else {
+		}
+		if last == nil {
 			outputs, last = sim.steps(r, start, inputs)
 		}
 		return slices.Concat(outputs, last)

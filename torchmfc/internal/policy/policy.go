@@ -25,8 +25,6 @@ type Stored struct {
 	Weights  graph.Arrays
 	// Result is nil until training has finished.
 	Result *run.Result
-
-	size graph.Size // of the last stage of training
 }
 
 // Open reads a run folder. It does not load libtorch.
@@ -78,8 +76,6 @@ func (r *Stored) In(p *problem.Problem) (_ *Stored, err error) {
 	if err := r.Weights.Match(method.Weights(changed.Method)); err != nil {
 		return nil, fault.Input.Errorf("the policy in %s does not fit this problem: %w", r.Folder, err)
 	}
-	stages := changed.Method.Stages()
-	changed.size = stages[len(stages)-1].Train.Size
 	return &changed, nil
 }
 
@@ -91,11 +87,6 @@ func (r *Stored) Use(ctx context.Context, o engine.Options, f func(*engine.Engin
 // Upload copies the policy's weights to an engine. They live until they are freed or the session ends.
 func (r *Stored) Upload(e *plain.Engine) plain.Weights {
 	return e.Upload(method.Weights(r.Method), r.Weights)
-}
-
-// ChooseEngine picks e's engine for evaluating the policy.
-func (r *Stored) ChooseEngine(ctx context.Context, e *engine.Engine) error {
-	return e.Choose(ctx, method.Sample{Program: r.Method.Program(), Size: r.size})
 }
 
 // Evaluate measures the policy on noise that training never saw. Zero sizes stand for the defaults.

@@ -112,9 +112,6 @@ func commonSize(runs []*policy.Stored, size graph.Size) (graph.Size, error) {
 func evaluate(ctx context.Context, e *engine.Engine, runs []*policy.Stored, size graph.Size, seed int64) (Group, error) {
 	g := Group{Problem: runs[0].Problem.Name, Set: runs[0].Problem.Sets}
 	for _, r := range runs {
-		if err := r.ChooseEngine(ctx, e); err != nil {
-			return g, fmt.Errorf("%s: %w", r.Folder, err)
-		}
 		v, err := r.Evaluate(ctx, e, size, seed)
 		if err != nil {
 			return g, fmt.Errorf("%s: %w", r.Folder, err)

@@ -56,6 +56,9 @@ func (o Outcome) Skipped() bool { return !graph.Finite(o.Loss) || !graph.Finite(
 func NewStepper(ctx context.Context, e *plain.Engine, stage method.Stage, w plain.Weights) *Stepper {
 	s := e.Session
 	st := &Stepper{log: zerolog.Ctx(ctx), session: s, stage: stage, weights: plain.Weights{}, trainable: trainable(stage), UntilCapture: eagerSteps}
+	if tooShortToCapture(stage, e) {
+		st.UntilCapture = -1
+	}
 	st.sim = e.Bind(stage.Train.Program, stage.Train.Size)
 	keep := func(t torch.Tensor) torch.Tensor {
 		st.kept = append(st.kept, t.Keep())
@@ -79,6 +82,17 @@ func NewStepper(ctx context.Context, e *plain.Engine, stage method.Stage, w plai
 		st.latest, st.outcomes = keep(s.Zeros(e.Options, 2)), keep(s.Zeros(e.Options, MaxQueued, 2))
 	})
 	return st
+}
+
+// tooShortToCapture reports whether a CUDA graph would cost more than its replays save. A capture waits
+// for the GPU and empties the allocator's cache, and a replay saves least where the time loop is one kernel already.
+// The limits are estimates.
+func tooShortToCapture(stage method.Stage, e *plain.Engine) bool {
+	fewest := 24
+	if e.Name() == plain.Reference.Name() {
+		fewest = 8
+	}
+	return stage.Follow == 0 && stage.Iterations > 0 && stage.Iterations < fewest
 }
 
 func trainable(stage method.Stage) []*graph.Weight {

@@ -42,6 +42,10 @@ type Device struct {
 	Card    torch.GPU
 	// Checked watches every access for races and for bounds, which is several times slower.
 	Checked bool
+	// Rewrite, if set, sees each source before it is compiled, on any goroutine. It may change it or fail.
+	Rewrite func(source, name string) (string, error)
+	// Launching, if set, is called before each launch, and may fail it.
+	Launching func(name string, grid torch.Grid) error
 
 	launches int64 // each has its own order of threads
 }
@@ -54,8 +58,17 @@ func (d *Device) Empty(shape ...int) torch.Tensor {
 	return d.Session.Full(torch.Options{}, math.NaN(), shape...)
 }
 
-// Load compiles a kernel, or finds it in the user's cache.
-func (d *Device) Load(source, name string) (fused.Kernel, error) {
+// FreeMemory returns all of the card's memory.
+func (d *Device) FreeMemory() int64 { return d.Card.Memory }
+
+// Compile compiles a kernel, or finds it in the user's cache. The image is the path of a shared library.
+func (d *Device) Compile(source, name string) ([]byte, error) {
+	if d.Rewrite != nil {
+		var err error
+		if source, err = d.Rewrite(source, name); err != nil {
+			return nil, err
+		}
+	}
 	library, err := build(strings.Replace(runner, `#include "host.h"`, header, 1), []string{"-O2"})
 	if err != nil {
 		return nil, err
@@ -65,11 +78,16 @@ func (d *Device) Load(source, name string) (fused.Kernel, error) {
 		flags = append(flags, "-fsanitize=thread", "--param=tsan-instrument-func-entry-exit=0")
 	}
 	path, err := build(fmt.Sprintf("%s\n%s\nENTRY(%s)\n", header, source, name), flags, library)
+	return []byte(path), err
+}
+
+// Load opens a compiled kernel.
+func (d *Device) Load(image []byte, name string) fused.Kernel {
+	function, err := torch.LoadHostFunction(string(image), "emulate")
 	if err != nil {
-		return nil, err
+		d.Session.Fail(err)
 	}
-	function, err := torch.LoadHostFunction(path, "emulate")
-	return &kernel{d, name, function}, err
+	return &kernel{d, name, function}
 }
 
 // build returns a shared library. It links in a step of its own, which keeps the sanitizer's own library out.
@@ -124,6 +142,11 @@ func (k *kernel) Launch(grid torch.Grid, args ...any) {
 	resident := k.MaxBlocks(grid.Threads, grid.SharedBytes)
 	if grid.Blocks < 1 || resident == 0 || grid.Cooperative && (grid.Blocks > resident || !k.Card.Cooperative) {
 		k.Session.Fail(fmt.Errorf("%s: a %s cannot launch %+v", k.name, k.Card.Name, grid))
+	}
+	if k.Launching != nil {
+		if err := k.Launching(k.name, grid); err != nil {
+			k.Session.Fail(&torch.Error{Op: k.name, Message: "CUDA error: " + err.Error()})
+		}
 	}
 	k.launches++
 	words := []int64{int64(grid.Blocks), int64(grid.Threads), int64(grid.SharedBytes), flag(grid.Cooperative), k.launches, flag(k.Checked), 0}
