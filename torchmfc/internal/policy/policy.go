@@ -62,6 +62,9 @@ func (r *Stored) With(sets []string) (*Stored, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := misfit(r.Problem, p); err != nil {
+		return nil, fault.Input.Errorf("the policy in %s does not fit this problem: %w", r.Folder, err)
+	}
 	p.Name = r.Problem.Name
 	return r.In(p)
 }
