@@ -18,7 +18,7 @@ spec:
   completionMode: Indexed
   completions: 6 # torchmfc sweep sweep.toml --list | wc -l
   parallelism: 2
-  backoffLimitPerIndex: 2 # for failures that another node may not have: device, memory, storage
+  backoffLimitPerIndex: 2 # for failures that another node may not have: a crash, device, memory, storage
   podReplacementPolicy: Failed # a run folder takes one writer at a time
   podFailurePolicy:
     rules:

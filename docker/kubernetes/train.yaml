@@ -4,7 +4,7 @@ kind: Job
 metadata:
   name: torchmfc-train
 spec:
-  backoffLimit: 2 # for failures that another node may not have: device, memory, storage
+  backoffLimit: 2 # for failures that another node may not have: a crash, device, memory, storage
   podReplacementPolicy: Failed # a run folder takes one writer at a time
   podFailurePolicy:
     rules:

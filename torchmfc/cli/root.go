@@ -9,6 +9,7 @@ import (
 	"os"
 	"runtime/debug"
 	"slices"
+	"syscall"
 
 	"github.com/rs/zerolog"
 	"github.com/spf13/cobra"
@@ -36,6 +37,7 @@ func register(build func(*app) *cobra.Command) { subcommands = append(subcommand
 
 // Main runs the command line of this process and returns its exit code.
 func Main() int {
+	debug.SetTraceback("crash") // see crash.go
 	ctx, stop := watchSignals(context.Background())
 	defer stop()
 	return execute(ctx, os.Args[1:], os.Stdout, os.Stderr)
@@ -45,7 +47,7 @@ func execute(ctx context.Context, args []string, out, errOut io.Writer) (code in
 	a := &app{out: out, errOut: errOut}
 	root := a.root()
 	root.SetArgs(args)
-	// Go's own exit code for a panic is 2, which here means bad input.
+	// A panic in this goroutine is reported like any other error, as JSON too.
 	defer func() {
 		if p := recover(); p != nil {
 			code = a.fail(fmt.Errorf("internal error: %v\n%s", p, debug.Stack()), int(fault.Internal))
@@ -56,6 +58,8 @@ func execute(ctx context.Context, args []string, out, errOut io.Writer) (code in
 	switch {
 	case err == nil:
 		return 0
+	case errors.Is(err, syscall.EPIPE) && fault.Of(err) == fault.Storage:
+		return 128 + int(syscall.SIGPIPE) // the reader of the result has gone, as head does, and needs no message
 	case !a.started:
 		a.json = a.json || slices.Contains(args, "--json")
 		return a.fail(fmt.Errorf("%w\nRun '%s --help' for usage", err, cmd.CommandPath()), int(fault.Input))

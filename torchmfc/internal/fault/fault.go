@@ -12,7 +12,7 @@ type Kind int
 
 // The kinds of failure.
 const (
-	Internal Kind = 1  // a fault in torchmfc
+	Internal Kind = 1  // a fault in torchmfc, or a crash
 	Input    Kind = 2  // a wrong file, flag or argument
 	Diverged Kind = 3  // training produced values that are not finite
 	Device   Kind = 4  // no libtorch, no usable GPU, or too little memory
