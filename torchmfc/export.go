@@ -16,6 +16,8 @@ type ExportOptions struct {
 	// Format is "onnx" for the whole policy, "safetensors" for its weights, or "npz" for its
 	// trajectories. The default is the file's extension.
 	Format string
+	// Force allows replacing a file other than an earlier export of the same format.
+	Force bool
 	// EvalOptions are for "npz" alone, and as for [Run.Trajectories].
 	EvalOptions
 }
@@ -23,7 +25,7 @@ type ExportOptions struct {
 // Export writes the policy or its trajectories to a file, whole or not at all.
 func (r *Run) Export(ctx context.Context, path string, o ExportOptions) error {
 	format := cmp.Or(o.Format, strings.TrimPrefix(filepath.Ext(path), "."))
-	return export.ToFile(ctx, r.run, path, format, export.Simulation{Hardware: engine.Options(o.Hardware), Size: o.size(), Seed: o.Seed})
+	return export.ToFile(ctx, r.run, path, format, o.Force, export.Simulation{Hardware: engine.Options(o.Hardware), Size: o.size(), Seed: o.Seed})
 }
 
 // Trajectories are simulated paths under a policy.

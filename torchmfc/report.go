@@ -3,8 +3,12 @@ package torchmfc
 import (
 	"cmp"
 	"context"
+	"os"
+	"path/filepath"
 
 	"github.com/torchmfc/torchmfc/torchmfc/internal/engine"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/fault"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/output"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/policy"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/report"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/run"
@@ -14,6 +18,8 @@ import (
 type ReportOptions struct {
 	// Page is the HTML file to write. The default is [Run.ReportPath].
 	Page string
+	// Force allows replacing files that torchmfc did not write for this purpose.
+	Force bool
 	Hardware
 }
 
@@ -22,7 +28,30 @@ func (r *Run) ReportPath() string { return r.run.Path(run.ReportFile) }
 
 // Report writes a page that opens offline, and its figures as SVG and PNG in a folder beside it.
 func (r *Run) Report(ctx context.Context, o ReportOptions) error {
-	return report.Write(ctx, r.run, engine.Options(o.Hardware), cmp.Or(o.Page, r.ReportPath()))
+	if len(r.run.Problem.Sets) > len(r.run.Manifest.Set) {
+		return fault.Input.Errorf("a report shows a run in the problem that it was trained in, and this one has been changed")
+	}
+	to := report.Destination{Path: cmp.Or(o.Page, r.ReportPath()), Force: o.Force}
+	if !o.Force && r.isAnothersReport(output.Resolve(to.Path)) {
+		return fault.Input.Errorf("%s is the report of another run; choose another name, or replace it with --force", to.Path)
+	}
+	if err := report.Write(ctx, r.run, engine.Options(o.Hardware), to); err != nil || r.run.Result != nil {
+		return err
+	}
+	// If training has ended meanwhile, this page may have replaced the final one.
+	if now, err := OpenRun(r.Dir()); err == nil && now.run.Result != nil && output.Report.Matches(to.Path) {
+		return now.Report(ctx, o)
+	}
+	return nil
+}
+
+// isAnothersReport reports whether a path is that of report.html in another run's folder.
+func (r *Run) isAnothersReport(path string) bool {
+	dir := filepath.Dir(path)
+	own, _ := os.Stat(r.Dir()) // if either fails, they are not the same
+	named, _ := os.Stat(dir)
+	_, err := run.Folder(dir).Manifest()
+	return filepath.Base(path) == run.ReportFile && err == nil && !os.SameFile(own, named)
 }
 
 // CompareOptions configure [Compare]. Zero particles stands for the most that any run was trained with.
@@ -30,6 +59,8 @@ type CompareOptions struct {
 	EvalOptions
 	// Page, if set, is an HTML file to write, with the differences and the validation curves.
 	Page string
+	// Force allows replacing files that torchmfc did not write for this purpose.
+	Force bool
 }
 
 // Comparison ranks runs. Those of the same problem and parameters form a group, listed from the lowest cost up.
@@ -67,8 +98,9 @@ func (c *Comparison) String() string { return report.Tables(c.groups) }
 // Compare evaluates the runs on the same fresh noise, and tests their differences.
 // If only writing the page fails, it returns the comparison with the error.
 func Compare(ctx context.Context, runs []*Run, o CompareOptions) (c *Comparison, err error) {
+	to := report.Destination{Path: o.Page, Force: o.Force}
 	if o.Page != "" {
-		if err := report.CheckPath(o.Page); err != nil {
+		if err := to.Check(output.Comparison); err != nil {
 			return nil, err
 		}
 	}
@@ -90,7 +122,7 @@ func Compare(ctx context.Context, runs []*Run, o CompareOptions) (c *Comparison,
 		}
 	}
 	if o.Page != "" {
-		err = report.WriteComparison(c.groups, o.Page)
+		err = report.WriteComparison(ctx, c.groups, to)
 	}
 	return c, err
 }

@@ -3,7 +3,6 @@ package torchmfc
 import (
 	"context"
 	"fmt"
-	"os"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -12,6 +11,7 @@ import (
 	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/job"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/method"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/output"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/policy"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/report"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/run"
@@ -35,6 +35,8 @@ type TrainOptions struct {
 
 	// NoReport leaves out report.html.
 	NoReport bool
+	// Force lets a new run rename files that are in its way, and the report replace files that torchmfc did not write.
+	Force bool
 	// TensorBoard writes the metrics as TensorBoard logs too, in the folder "tensorboard" of the run.
 	TensorBoard bool
 	// Progress, if set, is called for each iteration, in order and on the goroutine that called Train.
@@ -68,7 +70,7 @@ func Train(ctx context.Context, p *Problem, o TrainOptions) (*Run, error) {
 		return nil, err
 	}
 	j := job.Job{
-		Problem: p.problem, Settings: r.Settings, Dir: o.Dir, Hardware: r.engine(),
+		Problem: p.problem, Settings: r.Settings, Dir: o.Dir, Force: o.Force, Hardware: r.engine(),
 		ValidateEvery: r.ValidateEvery, CheckpointEvery: r.CheckpointEvery, MaxTime: time.Duration(r.MaxTime), TensorBoard: r.TensorBoard,
 	}
 	j.Progress = func(m train.Progress) {
@@ -81,7 +83,7 @@ func Train(ctx context.Context, p *Problem, o TrainOptions) (*Run, error) {
 		return nil, err
 	}
 	if !r.NoReport {
-		if err := writeReport(ctx, trained, r.Hardware); err != nil {
+		if err := writeReport(ctx, trained, r.Hardware, o.Force); err != nil {
 			return nil, err
 		}
 	}
@@ -90,12 +92,12 @@ func Train(ctx context.Context, p *Problem, o TrainOptions) (*Run, error) {
 
 // writeReport writes a run's page unless it has one. Only the end of ctx is an error, since the
 // run is whole without its page.
-func writeReport(ctx context.Context, r *policy.Stored, hardware Hardware) error {
+func writeReport(ctx context.Context, r *policy.Stored, hardware Hardware, force bool) error {
 	path, log := r.Path(run.ReportFile), zerolog.Ctx(ctx)
-	if _, err := os.Stat(path); err == nil {
+	if output.Report.Matches(path) {
 		return nil
 	}
-	err := report.Write(log.Level(max(log.GetLevel(), zerolog.WarnLevel)).WithContext(ctx), r, engine.Options(hardware), path)
+	err := report.Write(log.Level(max(log.GetLevel(), zerolog.WarnLevel)).WithContext(ctx), r, engine.Options(hardware), report.Destination{Path: path, Force: force})
 	if err != nil && ctx.Err() != nil {
 		return fmt.Errorf("%w; training has finished in %s, and the same command writes its report", context.Cause(ctx), r.Folder)
 	} else if err != nil {

@@ -23,6 +23,7 @@ type benchJob struct {
 	hardware *torchmfc.Hardware
 	seconds  float64
 	sample   string
+	force    *bool
 }
 
 func benchCommand(a *app) *cobra.Command {
@@ -45,6 +46,7 @@ PROBLEM is a bundled name, or a path that ends in .toml.`,
 	flags.StringVar(&job.Preset, "preset", "", "control: paper (the default) or tuned")
 	flags.IntVar(&job.Populations, "populations", 0, "control: populations in one iteration (default 1)")
 	flags.StringVar(&job.sample, "sample", "", "write the first iteration's weights, noise, loss and gradient to a safetensors `FILE`")
+	job.force = forceFlag(flags)
 	sets := setFlag(flags)
 	job.hardware = hardwareFlags(flags)
 	cmd.RunE = func(cmd *cobra.Command, names []string) error {
@@ -71,7 +73,7 @@ func (job *benchJob) run(ctx context.Context, a *app, names []string) (err error
 		}
 	}
 	for i, c := range cases {
-		if rows[i], err = c.Measure(ctx, bench.Hardware(*job.hardware), time.Duration(job.seconds*float64(time.Second)), job.sample); err != nil {
+		if rows[i], err = c.Measure(ctx, bench.Hardware(*job.hardware), time.Duration(job.seconds*float64(time.Second)), job.sample, *job.force); err != nil {
 			return fmt.Errorf("%s: %w", c.Name, err)
 		}
 		if !a.json {

@@ -28,7 +28,7 @@ differences and the validation curves.`,
 	flags := cmd.Flags()
 	out := flags.StringP("out", "o", "comparison.html", "write the page to `FILE.html`")
 	noReport := flags.Bool("no-report", false, "write no page")
-	sets := setFlag(flags)
+	force, sets := forceFlag(flags), setFlag(flags)
 	options := evalFlags(flags, "particles in a population (default: the most that a run was trained with); stopping: real agents in place of the mean field")
 	cmd.MarkFlagsMutuallyExclusive("out", "no-report")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -45,7 +45,7 @@ differences and the validation curves.`,
 		if err != nil {
 			return err
 		}
-		c, err := torchmfc.Compare(cmd.Context(), runs, torchmfc.CompareOptions{EvalOptions: o, Page: *out})
+		c, err := torchmfc.Compare(cmd.Context(), runs, torchmfc.CompareOptions{EvalOptions: o, Page: *out, Force: *force})
 		if c == nil {
 			return err
 		} else if err == nil && *out != "" {

@@ -30,6 +30,7 @@ func exportCommand(a *app) *cobra.Command {
 	flags := cmd.Flags()
 	out := flags.StringP("out", "o", "", "the `FILE` to write")
 	format := flags.String("format", "", "onnx, safetensors or npz (default: the ending of FILE)")
+	force := forceFlag(flags)
 	sets := setFlag(flags)
 	options := evalFlags(flags, "npz: particles in a population (default: as trained)")
 	flags.Lookup("populations").Usage = "npz: independent populations (default 1)"
@@ -55,8 +56,11 @@ func exportCommand(a *app) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if err := runs[0].Export(cmd.Context(), *out, torchmfc.ExportOptions{Format: *format, EvalOptions: o}); err != nil {
+		if err := runs[0].Export(cmd.Context(), *out, torchmfc.ExportOptions{Format: *format, Force: *force, EvalOptions: o}); err != nil {
 			return err
+		}
+		if a.isOutput(*out) {
+			return nil // the file's name would become a part of its content
 		}
 		return a.print(map[string]string{"file": *out, "format": *format}, func(w io.Writer) { fmt.Fprintln(w, *out) })
 	}

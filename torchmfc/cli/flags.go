@@ -24,6 +24,11 @@ func setFlag(flags *pflag.FlagSet) *[]string {
 	return flags.StringArray("set", nil, "change a parameter or a field of the problem, as `NAME=VALUE`; may be repeated")
 }
 
+// forceFlag adds --force.
+func forceFlag(flags *pflag.FlagSet) *bool {
+	return flags.Bool("force", false, "replace files that torchmfc did not write for this purpose, or that are read-only")
+}
+
 // givenHardware leaves out what the command line does not say, so that a problem's [train] section can.
 func givenHardware(flags *pflag.FlagSet, h *torchmfc.Hardware) torchmfc.Hardware {
 	given := *h

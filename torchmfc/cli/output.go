@@ -45,6 +45,17 @@ func (a *app) onTerminal() bool {
 	return ok && term.IsTerminal(int(file.Fd()))
 }
 
+// isOutput reports whether a path, such as /dev/stdout, leads to standard output.
+func (a *app) isOutput(path string) bool {
+	file, ok := a.out.(*os.File)
+	if !ok {
+		return false
+	}
+	out, _ := file.Stat() // if either fails, they are not the same
+	named, _ := os.Stat(path)
+	return os.SameFile(out, named)
+}
+
 func (a *app) startLog() error {
 	w := a.errOut
 	switch a.logFormat {

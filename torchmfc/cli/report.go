@@ -23,7 +23,7 @@ in report-figures beside it. A run that is still training shows its best policy 
 		Args: cobra.MinimumNArgs(1),
 	}
 	out := cmd.Flags().StringP("out", "o", "", "write the page of a single run to `FILE.html` instead")
-	hardware := hardwareFlags(cmd.Flags())
+	force, hardware := forceFlag(cmd.Flags()), hardwareFlags(cmd.Flags())
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if *out != "" && len(args) > 1 {
 			return fault.Input.Errorf("--out names one page, and there are %d runs; compare puts several runs on one page", len(args))
@@ -35,7 +35,7 @@ in report-figures beside it. A run that is still training shows its best policy 
 		var pages []string
 		for _, r := range runs {
 			page := cmp.Or(*out, r.ReportPath())
-			if err := r.Report(cmd.Context(), torchmfc.ReportOptions{Page: page, Hardware: *hardware}); err != nil {
+			if err := r.Report(cmd.Context(), torchmfc.ReportOptions{Page: page, Force: *force, Hardware: *hardware}); err != nil {
 				return err
 			}
 			pages = append(pages, page)

@@ -28,6 +28,7 @@ type sweepFlags struct {
 	jobs, threads int
 	maxTime       time.Duration
 	list          bool
+	force         *bool
 }
 
 func sweepCommand(a *app) *cobra.Command {
@@ -56,6 +57,7 @@ Each point gets a run folder in DIR, and a row in DIR/summary.csv. The same comm
 	flags.IntVar(&f.jobs, "jobs", 0, "points that run at once (default: one for each GPU, or 1)")
 	flags.IntVar(&f.threads, "threads", 0, "CPU threads for each point (default: an equal share)")
 	flags.DurationVar(&f.maxTime, "max-time", 0, "save and exit with code 75 after this long, such as 3h50m")
+	f.force = forceFlag(flags)
 	cmd.MarkFlagsOneRequired("out", "list")
 	return cmd
 }
@@ -94,7 +96,7 @@ func (a *app) sweep(cmd *cobra.Command, path string, f sweepFlags) error {
 		ctx, cancel = context.WithTimeoutCause(ctx, f.maxTime, fault.TimeUp.Errorf("--max-time is used; the same command resumes"))
 		defer cancel()
 	}
-	rows, failure := grid.Run(ctx, points, sweep.Options{Out: f.out, Train: []string{self, "train"}, Workers: workers})
+	rows, failure := grid.Run(ctx, points, sweep.Options{Out: f.out, Train: []string{self, "train"}, Workers: workers, Force: *f.force})
 	if rows != nil {
 		if err := a.printSweep(rows[points[0].Index:][:len(points)], filepath.Join(f.out, sweep.SummaryFile)); err != nil {
 			return err

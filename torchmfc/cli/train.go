@@ -39,6 +39,7 @@ problem's [train] section, and failing that from the preset.`,
 	flags.IntVar(&o.CheckpointEvery, "checkpoint-every", 0, "iterations between checkpoints (default: about every 10 s)")
 	flags.DurationVar(&o.MaxTime, "max-time", 0, "save and exit with code 75 after this long, such as 90s or 3h50m")
 	flags.BoolVar(&o.NoReport, "no-report", false, "do not write report.html")
+	flags.BoolVar(&o.Force, "force", false, "rename files that are in a new run's way, and let the report replace any")
 	flags.BoolVar(&o.TensorBoard, "tensorboard", false, "write TensorBoard logs too, in the run folder")
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		start := time.Now()

@@ -2,14 +2,14 @@ package bench
 
 import (
 	"context"
+	"fmt"
+	"io"
 	"math"
+	"regexp"
 	"time"
 
-	"github.com/google/renameio/v2"
-
 	"github.com/torchmfc/torchmfc/torchmfc/internal/engine"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/fault"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/output"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/run"
 )
 
@@ -28,25 +28,31 @@ type Row struct {
 }
 
 // Measure times a case for about that long. If sample is not empty, it first writes the case's [Sample] to that file.
-func (c *Case) Measure(ctx context.Context, hardware Hardware, duration time.Duration, sample string) (row Row, err error) {
+func (c *Case) Measure(ctx context.Context, hardware Hardware, duration time.Duration, sample string, force bool) (row Row, err error) {
 	err = engine.With(ctx, hardware, func(e *engine.Engine) (err error) {
-		row, err = c.measure(ctx, e, duration, sample)
+		row, err = c.measure(ctx, e, duration, output.File{Path: sample, Kind: sampleKind, Force: force})
 		return err
 	})
 	return row, err
 }
 
+const samplePurpose = "benchmark sample"
+
+var sampleKind = output.Kind{Name: "a " + samplePurpose, Mark: regexp.MustCompile(`"torchmfc":"` + samplePurpose + `"`)}
+
 // Hardware says where to time a case.
 type Hardware = engine.Options
 
-func (c *Case) measure(ctx context.Context, e *engine.Engine, duration time.Duration, sample string) (Row, error) {
+func (c *Case) measure(ctx context.Context, e *engine.Engine, duration time.Duration, sample output.File) (Row, error) {
 	stage, err := c.Stage(ctx, e)
 	if err != nil {
 		return Row{}, err
 	}
-	if sample != "" {
-		if err := saveSample(sample, Sample(e.Engine, stage)); err != nil {
-			return Row{}, fault.Storage.Errorf("--sample: %w", err)
+	if sample.Path != "" {
+		if err := sample.Write(ctx, func(w io.Writer) error {
+			return run.Encode(w, Sample(e.Engine, stage), run.Labels{Purpose: samplePurpose})
+		}); err != nil {
+			return Row{}, fmt.Errorf("--sample: %w", err)
 		}
 	}
 	median, err := Time(ctx, e.Engine, stage, duration)
@@ -55,16 +61,4 @@ func (c *Case) measure(ctx context.Context, e *engine.Engine, duration time.Dura
 		Populations: stage.Train.Size.Populations, Particles: stage.Train.Size.Particles, Steps: stage.Train.Program.Steps,
 		Device: e.Device(), Engine: e.Name(), Threads: e.Session.Threads(), PeakBytes: PeakBytes(),
 	}, err
-}
-
-func saveSample(path string, arrays graph.Arrays) error {
-	file, err := renameio.NewPendingFile(path, renameio.WithPermissions(0o666))
-	if err != nil {
-		return err
-	}
-	defer file.Cleanup() //nolint:errcheck // at worst a temporary file is left
-	if err := run.Encode(file, arrays, ""); err != nil {
-		return err
-	}
-	return file.CloseAtomicallyReplace()
 }

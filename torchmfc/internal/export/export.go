@@ -5,14 +5,11 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"io/fs"
-	"os"
-	"path/filepath"
-
-	"github.com/google/renameio/v2"
+	"regexp"
 
 	"github.com/torchmfc/torchmfc/torchmfc/internal/export/onnx"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/fault"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/output"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/policy"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/problem"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/run"
@@ -37,55 +34,37 @@ func writeONNX(r *policy.Stored, w io.Writer) error {
 		return err
 	}
 	_, err = w.Write(encoded)
-	return fault.Storage.Wrap(err)
+	return err
 }
 
-// ToFile writes one of the formats onnx, safetensors and npz, whole or not at all. It refuses to replace a file of the run.
-func ToFile(ctx context.Context, r *policy.Stored, path, format string, s Simulation) error {
-	write := map[string]func(io.Writer) error{
-		"onnx":        func(w io.Writer) error { return writeONNX(r, w) },
-		"safetensors": func(w io.Writer) error { return fault.Storage.Wrap(run.Encode(w, r.Weights, "")) },
-		"npz":         func(w io.Writer) error { return writeNPZ(ctx, r, s, w) },
-	}[format]
-	if write == nil {
+// The marks of the three formats: ONNX's producer_name field, a key of the safetensors metadata, and the archive's comment.
+const (
+	safetensorsPurpose = "exported weights"
+	npzComment         = "Trajectories exported by torchmfc"
+)
+
+var kinds = map[string]output.Kind{
+	"onnx":        {Name: "an ONNX export", Mark: regexp.MustCompile(`^(?s:\x08.)\x12\x08torchmfc`)},
+	"safetensors": {Name: "a safetensors export", Mark: regexp.MustCompile(`"torchmfc":"` + safetensorsPurpose + `"`)},
+	"npz":         {Name: "an npz export", Mark: regexp.MustCompile(npzComment + `$`)},
+}
+
+// ToFile writes one of the formats onnx, safetensors and npz. Not even force lets it replace a file that a run needs.
+func ToFile(ctx context.Context, r *policy.Stored, path, format string, force bool, s Simulation) error {
+	kind, known := kinds[format]
+	if !known {
 		return fault.Input.Errorf("the format is %q; --format, or the ending of --out, must be onnx, safetensors or npz", format)
 	}
-	if existing, err := os.Stat(path); err == nil && !existing.Mode().IsRegular() {
-		return fault.Input.Errorf("%s is not a regular file; name the file to write", path)
+	if owner, owned := run.Owner(path); owned {
+		return fault.Input.Errorf("%s is a part of the run in %s; choose another name", path, owner)
 	}
-	if partOfRun(r, path) {
-		return fault.Input.Errorf("%s is a part of the run itself; choose another name", path)
-	}
-	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
-		return fault.Storage.Wrap(err)
-	}
-	file, err := renameio.NewPendingFile(path, renameio.WithPermissions(0o666), renameio.WithTempDir(filepath.Dir(path)))
-	if err != nil {
-		return fault.Storage.Wrap(err)
-	}
-	defer file.Cleanup() //nolint:errcheck // it only removes what a failure left
-	if err := write(file); err != nil {
-		return err
-	}
-	if ctx.Err() != nil {
-		return context.Cause(ctx)
-	}
-	return fault.Storage.Wrap(file.CloseAtomicallyReplace())
-}
-
-// partOfRun reports whether a path names one of the files that the run needs, by whatever route.
-func partOfRun(r *policy.Stored, path string) bool {
-	target, err := os.Stat(path)
-	if err != nil {
-		return false
-	}
-	for _, pattern := range []string{"run.*", "result.json", "metrics.csv", run.PolicyFile, "problem/*", "checkpoints/*"} {
-		names, _ := fs.Glob(os.DirFS(r.Path()), pattern) // the patterns are well formed
-		for _, name := range names {
-			if own, err := os.Stat(r.Path(name)); err == nil && os.SameFile(own, target) {
-				return true
-			}
+	return output.File{Path: path, Kind: kind, Force: force}.Write(ctx, func(w io.Writer) error {
+		switch format {
+		case "onnx":
+			return writeONNX(r, w)
+		case "safetensors":
+			return run.Encode(w, r.Weights, run.Labels{Run: r.Manifest.ID, Purpose: safetensorsPurpose})
 		}
-	}
-	return false
+		return writeNPZ(ctx, r, s, w)
+	})
 }

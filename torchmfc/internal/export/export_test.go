@@ -42,7 +42,7 @@ func trained(t *testing.T, name string, o torchmfc.TrainOptions) *policy.Stored 
 func exported(t *testing.T, r *policy.Stored, format string, size graph.Size) (path string) {
 	t.Helper()
 	path = filepath.Join(t.TempDir(), "new", "exported")
-	check(t, export.ToFile(t.Context(), r, path, format, export.Simulation{Hardware: oneThread, Size: size, Seed: 1}))
+	check(t, export.ToFile(t.Context(), r, path, format, false, export.Simulation{Hardware: oneThread, Size: size, Seed: 1}))
 	return path
 }
 
@@ -226,13 +226,13 @@ func TestAnExportLosesNothing(t *testing.T) {
 	r, dir := trained(t, "die", torchmfc.TrainOptions{Settings: torchmfc.Settings{Iterations: 3}}), t.TempDir()
 	check(t, os.Symlink(r.Path(), filepath.Join(dir, "link")))
 	for _, path := range []string{dir, r.Path("run.json"), filepath.Join(dir, "link", "policy.safetensors"), r.Path("problem", "problem.toml")} {
-		if err := export.ToFile(t.Context(), r, path, "onnx", export.Simulation{}); !errors.Is(err, fault.Input) {
+		if err := export.ToFile(t.Context(), r, path, "onnx", true, export.Simulation{}); !errors.Is(err, fault.Input) {
 			t.Errorf("exporting to %s gave %v", path, err)
 		}
 	}
 	old := filepath.Join(dir, "old.npz")
 	check(t, os.WriteFile(old, []byte("old"), 0o600))
-	err := export.ToFile(t.Context(), r, old, "npz", export.Simulation{Size: graph.Size{Particles: 3}})
+	err := export.ToFile(t.Context(), r, old, "npz", true, export.Simulation{Size: graph.Size{Particles: 3}})
 	if err == nil || string(must(os.ReadFile(old))) != "old" || len(must(os.ReadDir(dir))) != 2 {
 		t.Errorf("a failed export gave %v, and left %v", err, must(os.ReadDir(dir)))
 	}

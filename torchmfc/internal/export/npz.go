@@ -85,7 +85,7 @@ func writeNPZ(ctx context.Context, r *policy.Stored, s Simulation, w io.Writer) 
 			entries[name] = whole
 		}
 	}
-	return fault.Storage.Wrap(writeArchive(w, entries))
+	return writeArchive(w, entries)
 }
 
 // joined lays a vector out as [time, population, particle, component]. It leaves out time and
@@ -135,5 +135,5 @@ func writeArchive(w io.Writer, arrays map[string]any) error {
 			return err
 		}
 	}
-	return archive.Close()
+	return cmp.Or(archive.SetComment(npzComment), archive.Close())
 }

@@ -40,6 +40,8 @@ type Job struct {
 	// MaxTime, if positive, ends the job with [fault.TimeUp] at the first iteration after it.
 	MaxTime time.Duration
 
+	// Force lets a new run rename the files that are in its way.
+	Force bool
 	// TensorBoard asks for its logs beside the metrics.
 	TensorBoard bool
 	// Progress, if set, is called for each iteration in order.
@@ -123,7 +125,7 @@ func (t *trainer) create(ctx context.Context, e *engine.Engine) error {
 
 // claim locks the folder and reads the run in it. If there is none, it starts the fresh one.
 func (t *trainer) claim(ctx context.Context, fresh *run.Manifest) (err error) {
-	if t.writer, err = t.folder().Lock(); err != nil {
+	if t.writer, err = t.folder().Lock(ctx, t.Force); err != nil {
 		return err
 	}
 	t.state = &train.State{}

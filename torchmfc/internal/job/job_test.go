@@ -72,7 +72,7 @@ type ending struct {
 
 func endingOf(t *testing.T, dir string) (e ending) {
 	t.Helper()
-	w, err := run.Folder(dir).Lock()
+	w, err := run.Folder(dir).Lock(t.Context(), false)
 	must(t, err)
 	defer func() { must(t, w.Close()) }()
 	checkpoint, err := w.LoadCheckpoint(t.Context())

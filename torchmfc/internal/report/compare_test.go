@@ -54,7 +54,7 @@ func TestCompare(t *testing.T) {
 	}
 
 	page := filepath.Join(t.TempDir(), "comparison.html")
-	check(t, report.WriteComparison(groups, page))
+	check(t, report.WriteComparison(t.Context(), groups, report.Destination{Path: page}))
 	v := browse(t, page, map[string][]string{"curves-1": {"iteration", "seconds"}, "differences-1": {"cost above the best"}})
 	if !strings.Contains(v.Text, "within noise") || !strings.Contains(v.Text, blind.Path()) {
 		t.Errorf("the page says %q", v.Text)

@@ -1,10 +1,12 @@
 package report
 
 import (
+	"context"
 	"fmt"
 	"path/filepath"
 	"strings"
 
+	"github.com/torchmfc/torchmfc/torchmfc/internal/output"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/report/chart"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/result"
 )
@@ -60,9 +62,9 @@ func Tables(groups []Group) string {
 	return strings.Join(tables, "\n")
 }
 
-// WriteComparison saves the groups' page at path, and its figures in a folder beside it.
-func WriteComparison(groups []Group, path string) error {
-	p := page{Title: "Comparison", Lead: "The runs of each problem meet the same fresh noise, so their differences are paired."}
+// WriteComparison saves the groups' page, and its figures in a folder beside it.
+func WriteComparison(ctx context.Context, groups []Group, to Destination) error {
+	p := page{Purpose: "comparison", Title: "Comparison", Lead: "The runs of each problem meet the same fresh noise, so their differences are paired."}
 	for _, g := range groups {
 		rows := g.Table()
 		p.Tables = append(p.Tables, table{Caption: g.Title() + ". " + g.Rule(), Head: rows[0], Rows: rows[1:]})
@@ -83,7 +85,7 @@ func WriteComparison(groups []Group, path string) error {
 			p.Figures = append(p.Figures, f)
 		}
 	}
-	return p.write(path)
+	return p.write(ctx, to, output.Comparison)
 }
 
 func (g Group) figures() ([]figure, error) {

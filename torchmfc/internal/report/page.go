@@ -2,18 +2,14 @@ package report
 
 import (
 	"bytes"
+	"context"
 	_ "embed"
 	"fmt"
 	"html/template"
 	"image/color"
-	"io"
-	"os"
-	"path/filepath"
 	"slices"
 
-	"github.com/google/renameio/v2"
-
-	"github.com/torchmfc/torchmfc/torchmfc/internal/fault"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/output"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/report/chart"
 )
 
@@ -28,6 +24,7 @@ var (
 
 // page is a report or a comparison.
 type page struct {
+	Purpose     string // "report" or "comparison"
 	Title, Lead string
 	Tables      []table
 	Figures     []figure
@@ -86,17 +83,16 @@ func draw(f chart.Figure, data any) (svg []byte, d drawn, err error) {
 	return svg, d, err
 }
 
-// write saves the page, and each figure as SVG and PNG in a folder named after the page.
-func (p page) write(path string) error {
+// write saves the page, and each figure as SVG and PNG in a folder named after the page. If one of
+// the files may not be replaced, it writes none.
+func (p page) write(ctx context.Context, to Destination, kind output.Kind) error {
 	type section struct {
 		figure
 		Still   drawn
 		Players []drawn
 	}
-	folder := figuresFolder(path)
-	if err := os.MkdirAll(folder, 0o777); err != nil {
-		return fault.Storage.Wrap(err)
-	}
+	var files []output.File
+	var contents [][]byte
 	var sections []section
 	for _, f := range p.Figures {
 		svg, still, err := draw(f.Figure, nil)
@@ -107,11 +103,8 @@ func (p page) write(path string) error {
 		if err != nil {
 			return err
 		}
-		for extension, content := range map[string][]byte{".svg": svg, ".png": png} {
-			if err := save(filepath.Join(folder, f.Name+extension), content); err != nil {
-				return err
-			}
-		}
+		svgFile, pngFile := to.figure(f.Name)
+		files, contents = append(files, svgFile, pngFile), append(contents, markSVG(svg), markPNG(png))
 		s := section{figure: f, Still: still}
 		for _, a := range f.Animations {
 			_, axes, err := draw(a.axes, a)
@@ -126,33 +119,16 @@ func (p page) write(path string) error {
 	if err := pageTemplate.Execute(&html, map[string]any{"Page": p, "Sections": sections, "Player": template.JS(player)}); err != nil {
 		return err
 	}
-	return save(path, html.Bytes())
-}
-
-// signature is in the head of every page.
-const signature = `<meta name="generator" content="torchmfc">`
-
-// CheckPath refuses a name for a page that does not end in .html, or that some other file has.
-func CheckPath(path string) error {
-	if filepath.Ext(path) != ".html" {
-		return fault.Input.Errorf("%s: the name of a page ends in .html", path)
+	files, contents = append(files, to.page(kind)), append(contents, html.Bytes())
+	for _, file := range files {
+		if err := file.Check(); err != nil {
+			return err
+		}
 	}
-	file, err := os.Open(path)
-	if err != nil {
-		return nil //nolint:nilerr // there is nothing to lose, and writing reports any other trouble
-	}
-	defer file.Close() //nolint:errcheck // it is only read
-	if head, err := io.ReadAll(io.LimitReader(file, 512)); err != nil || len(head) > 0 && !bytes.Contains(head, []byte(signature)) {
-		return fault.Input.Errorf("%s exists and is not a page that torchmfc wrote; remove it, or choose another name with --out", path)
+	for i, file := range files {
+		if err := file.WriteBytes(ctx, contents[i]); err != nil {
+			return err
+		}
 	}
 	return nil
-}
-
-// figuresFolder returns report-figures for report.html.
-func figuresFolder(page string) string {
-	return page[:len(page)-len(filepath.Ext(page))] + "-figures"
-}
-
-func save(path string, content []byte) error {
-	return fault.Storage.Wrap(renameio.WriteFile(path, content, 0o666, renameio.WithTempDir(filepath.Dir(path))))
 }

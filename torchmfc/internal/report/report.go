@@ -12,6 +12,7 @@ import (
 	"github.com/torchmfc/torchmfc/torchmfc/internal/engine"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/exact"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/output"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/policy"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/problem"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/trace"
@@ -24,16 +25,16 @@ const (
 	populations, maxWork = 4, 1 << 21
 )
 
-// Write saves a run's page at path, and its figures in a folder beside it.
-func Write(ctx context.Context, r *policy.Stored, hardware engine.Options, path string) error {
-	if err := CheckPath(path); err != nil {
+// Write saves a run's page, and its figures in a folder beside it.
+func Write(ctx context.Context, r *policy.Stored, hardware engine.Options, to Destination) error {
+	if err := to.Check(output.Report); err != nil {
 		return err
 	}
 	metrics, err := r.Metrics()
 	if err != nil {
 		return err
 	}
-	p := page{Title: r.Problem.Name, Lead: r.Problem.Description, Tables: summary(r)}
+	p := page{Purpose: "report", Title: r.Problem.Name, Lead: r.Problem.Description, Tables: summary(r)}
 	var optimum *float64
 	if r.Result != nil {
 		optimum = r.Result.Evaluation.Optimal
@@ -49,7 +50,7 @@ func Write(ctx context.Context, r *policy.Stored, hardware engine.Options, path 
 	if r.Result != nil && len(r.Result.Evaluation.Terms) > 0 {
 		p.Figures = append(p.Figures, termsFigure(r.Result.Evaluation.Terms))
 	}
-	return p.write(path)
+	return p.write(ctx, to, output.Report)
 }
 
 // addSimulation runs the policy once more, and adds the figures of what it does.

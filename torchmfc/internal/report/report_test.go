@@ -51,7 +51,7 @@ func trained(t *testing.T, problem string, s settings.Settings, sets ...string) 
 func written(t *testing.T, r *policy.Stored) (page string) {
 	t.Helper()
 	page = r.Path("report.html")
-	check(t, report.Write(t.Context(), r, oneThread, page))
+	check(t, report.Write(t.Context(), r, oneThread, report.Destination{Path: page}))
 	return page
 }
 
@@ -175,7 +175,7 @@ func TestAPageReplacesOnlyAPage(t *testing.T) {
 	check(t, os.WriteFile(r.Path("mine.html"), []byte("mine"), 0o600))
 	for _, name := range []string{"mine.html", "run.json"} {
 		before := contents(t, r.Path(name))
-		if err := report.Write(t.Context(), r, oneThread, r.Path(name)); !errors.Is(err, fault.Input) || !bytes.Equal(contents(t, r.Path(name)), before) {
+		if err := report.Write(t.Context(), r, oneThread, report.Destination{Path: r.Path(name)}); !errors.Is(err, fault.Input) || !bytes.Equal(contents(t, r.Path(name)), before) {
 			t.Errorf("writing to %s gave %v", name, err)
 		}
 	}

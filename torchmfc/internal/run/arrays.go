@@ -17,8 +17,15 @@ import (
 	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
 )
 
-// Encode writes the arrays in the safetensors format. The metadata has a checksum and, unless it is empty, the state.
-func Encode(w io.Writer, arrays graph.Arrays, state string) error {
+// Labels are the metadata of a file of arrays, apart from its checksum. Each may be empty.
+type Labels struct {
+	State   string // a checkpoint's position, as JSON
+	Run     string // the ID of the run that the weights belong to
+	Purpose string // why a file outside a run was written
+}
+
+// Encode writes the arrays in the safetensors format.
+func Encode(w io.Writer, arrays graph.Arrays, labels Labels) error {
 	views := map[string]safetensors.TensorView{}
 	for name, a := range arrays {
 		shape := make([]uint64, len(a.Shape))
@@ -33,42 +40,46 @@ func Encode(w io.Writer, arrays graph.Arrays, state string) error {
 			return fmt.Errorf("array %s: %w", name, err)
 		}
 	}
-	metadata := map[string]string{"sha256": digest(views, state)}
-	if state != "" {
-		metadata["state"] = state
-	}
+	metadata := map[string]string{"sha256": digest(views, labels), "state": labels.State, "run": labels.Run, "torchmfc": labels.Purpose}
+	maps.DeleteFunc(metadata, func(_, value string) bool { return value == "" })
 	return safetensors.SerializeToWriter(views, metadata, w)
 }
 
-func readArrays(path string) (arrays graph.Arrays, state string, err error) {
+// readArrays reads a file of the run with the given ID, and refuses one of another run.
+func readArrays(path, id string) (arrays graph.Arrays, state string, err error) {
 	content, err := os.ReadFile(path)
 	if err != nil {
 		return nil, "", fault.Storage.Wrap(err)
 	}
-	if arrays, state, err = decodeArrays(content); err != nil {
+	arrays, labels, err := decodeArrays(content)
+	if err != nil {
 		return nil, "", fault.Storage.Errorf("%s is %w: %w", path, errDamaged, err)
+	} else if labels.Run != id {
+		return nil, "", fault.Input.Errorf("%s holds %w, which mean nothing without that run's scales; "+
+			"move the file away, and the same train command restores this run's own from its checkpoints", path, errForeign)
 	}
-	return arrays, state, nil
+	return arrays, labels.State, nil
 }
 
-var errDamaged = errors.New("damaged")
+var errDamaged, errForeign = errors.New("damaged"), errors.New("the weights of another run")
 
-func decodeArrays(content []byte) (graph.Arrays, string, error) {
+func decodeArrays(content []byte) (graph.Arrays, Labels, error) {
 	_, header, err := safetensors.ReadMetadata(content)
 	if err != nil {
-		return nil, "", err
+		return nil, Labels{}, err
 	}
 	file, err := safetensors.Deserialize(content)
 	if err != nil {
-		return nil, "", err
+		return nil, Labels{}, err
 	}
 	views := map[string]safetensors.TensorView{}
 	for _, t := range file.Tensors() {
 		views[t.Name] = t.TensorView
 	}
 	metadata := header.Metadata()
-	if digest(views, metadata["state"]) != metadata["sha256"] {
-		return nil, "", errors.New("its checksum does not match")
+	labels := Labels{metadata["state"], metadata["run"], metadata["torchmfc"]}
+	if digest(views, labels) != metadata["sha256"] {
+		return nil, Labels{}, errors.New("its checksum does not match")
 	}
 	arrays := graph.Arrays{}
 	for name, view := range views {
@@ -77,17 +88,17 @@ func decodeArrays(content []byte) (graph.Arrays, string, error) {
 			a.Shape = append(a.Shape, int(size))
 		}
 		if _, err := binary.Decode(view.Data(), binary.LittleEndian, a.Values); err != nil {
-			return nil, "", err
+			return nil, Labels{}, err
 		}
 		arrays[name] = a
 	}
-	return arrays, metadata["state"], nil
+	return arrays, labels, nil
 }
 
-// digest covers the state, and then each array's name, shape and bytes in the order of the names.
-func digest(views map[string]safetensors.TensorView, state string) string {
+// digest covers the state and the run's ID, and then each array's name, shape and bytes in the order of the names.
+func digest(views map[string]safetensors.TensorView, labels Labels) string {
 	hash := sha256.New()
-	fmt.Fprintln(hash, state)
+	fmt.Fprintln(hash, labels.State+labels.Run)
 	for _, name := range slices.Sorted(maps.Keys(views)) {
 		fmt.Fprintln(hash, name, views[name].Shape())
 		hash.Write(views[name].Data())

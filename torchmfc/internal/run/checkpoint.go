@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"regexp"
 	"slices"
@@ -46,8 +47,12 @@ func (f Folder) checkpoints() (paths []string, err error) {
 // SaveCheckpoint stores the metrics so far and the checkpoint, and only then deletes the older
 // checkpoints but one.
 func (w *Writer) SaveCheckpoint(iteration int, c *Checkpoint) error {
+	return w.do(func() error { return w.saveCheckpoint(iteration, c) })
+}
+
+func (w *Writer) saveCheckpoint(iteration int, c *Checkpoint) error {
 	if w.metrics != nil {
-		if err := w.metrics.sync(); err != nil {
+		if err := w.flushMetrics(true); err != nil {
 			return err
 		}
 	}
@@ -57,7 +62,11 @@ func (w *Writer) SaveCheckpoint(iteration int, c *Checkpoint) error {
 			all[group+"/"+name] = a
 		}
 	}
-	if err := writeArrays(w.Path(checkpointsDir, fmt.Sprintf("%010d.safetensors", iteration)), all, string(c.State)); err != nil {
+	// MkdirAll would make the run folder again at a path that it has just left.
+	if err := os.Mkdir(w.Path(checkpointsDir), 0o777); err != nil && !errors.Is(err, fs.ErrExist) {
+		return fault.Storage.Wrap(err)
+	}
+	if err := w.writeArrays(w.Path(checkpointsDir, fmt.Sprintf("%010d.safetensors", iteration)), all, string(c.State)); err != nil {
 		return err
 	}
 	paths, err := w.checkpoints()
@@ -70,6 +79,9 @@ func (w *Writer) SaveCheckpoint(iteration int, c *Checkpoint) error {
 // LoadCheckpoint returns the newest whole checkpoint, or nil if training
 // has not begun. It warns of newer ones that are damaged, and sets them aside.
 func (w *Writer) LoadCheckpoint(ctx context.Context) (*Checkpoint, error) {
+	if _, err := w.Policy(); errors.Is(err, errForeign) {
+		return nil, err // training would overwrite it
+	}
 	w.removeHalfWritten()
 	paths, err := w.checkpoints()
 	if err != nil {
@@ -77,7 +89,7 @@ func (w *Writer) LoadCheckpoint(ctx context.Context) (*Checkpoint, error) {
 	}
 	var damage []error
 	for i, path := range paths {
-		all, state, err := readArrays(path)
+		all, state, err := readArrays(path, w.id)
 		if errors.Is(err, errDamaged) {
 			damage = append(damage, err)
 			continue

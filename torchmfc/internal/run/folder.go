@@ -12,10 +12,12 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"syscall"
 
 	"github.com/torchmfc/torchmfc/torchmfc/internal/fault"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/output"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/result"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/settings"
 )
@@ -50,6 +52,8 @@ func (f Folder) Path(names ...string) string {
 // Manifest says what a run computes.
 type Manifest struct {
 	Format int `json:"format"`
+	// ID is a hash of the problem and the settings, which the run's weights carry too. Format 1 has none.
+	ID string `json:"id,omitempty"`
 
 	// Name is the problem's name, Problem its file, Data the files that it reads by the paths that
 	// it gives them, and Set the changes made to it.
@@ -94,17 +98,42 @@ type Result struct {
 	Evaluation    *result.Evaluation `json:"evaluation"`
 }
 
+// id returns the run's ID, having checked that the folder holds a run of a known format.
+func (f Folder) id() (string, error) {
+	var head struct{ Format, ID any } // another program's run.json may hold anything
+	err := f.readJSON(manifestFile, &head)
+	switch format, _ := head.Format.(float64); {
+	case missing(err):
+		return "", fault.Input.Errorf("%s is %w: it has no %s", f, ErrNoRun, manifestFile)
+	case err != nil:
+		return "", err
+	case format < 1:
+		return "", fault.Input.Errorf("%s is not a file that torchmfc wrote; choose another folder", f.Path(manifestFile))
+	case format > Format:
+		return "", fault.Input.Errorf("%s has format %g, and this version of torchmfc reads formats up to %d", f.Path(manifestFile), format, Format)
+	}
+	id, _ := head.ID.(string)
+	return id, nil
+}
+
+// Owner returns the run folder that uses a path for one of its own files, if one does. The file need not exist yet.
+func Owner(path string) (Folder, bool) {
+	path, _ = filepath.Abs(output.Resolve(path)) // without a working folder, nothing can be written either
+	own := []string{manifestFile, lockFile, problemDir, checkpointsDir, metricsFile, resultFile, PolicyFile}
+	for ; path != filepath.Dir(path); path = filepath.Dir(path) {
+		if f := Folder(filepath.Dir(path)); slices.Contains(own, filepath.Base(path)) {
+			if _, err := f.id(); err == nil {
+				return f, true
+			}
+		}
+	}
+	return "", false
+}
+
 // Manifest reads the manifest and the problem's files. Its error is [ErrNoRun] if there is none.
 func (f Folder) Manifest() (*Manifest, error) {
-	var version struct{ Format int }
-	err := f.readJSON(manifestFile, &version)
-	switch {
-	case missing(err):
-		return nil, fault.Input.Errorf("%s is %w: it has no %s", f, ErrNoRun, manifestFile)
-	case err != nil:
+	if _, err := f.id(); err != nil {
 		return nil, err
-	case version.Format < 1 || version.Format > Format:
-		return nil, fault.Input.Errorf("%s has format %d, and this version of torchmfc reads formats up to %d", f.Path(manifestFile), version.Format, Format)
 	}
 	m := &Manifest{}
 	if err := f.readJSON(manifestFile, m); err != nil {
@@ -138,7 +167,11 @@ func (f Folder) Result() (*Result, error) {
 
 // Policy reads the weights of the best policy so far.
 func (f Folder) Policy() (graph.Arrays, error) {
-	arrays, _, err := readArrays(f.Path(PolicyFile))
+	id, err := f.id()
+	if err != nil {
+		return nil, err
+	}
+	arrays, _, err := readArrays(f.Path(PolicyFile), id)
 	if missing(err) {
 		return nil, fault.Input.Errorf("%s has no policy yet; run the same train command to go on", f)
 	}

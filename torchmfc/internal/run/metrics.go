@@ -1,17 +1,21 @@
 package run
 
 import (
-	"bufio"
 	"bytes"
 	"encoding/csv"
 	"errors"
-	"io"
 	"os"
+	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
 	"github.com/torchmfc/torchmfc/torchmfc/internal/fault"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/output"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/result"
 )
 
@@ -34,7 +38,7 @@ func parseMetric(record []string) (m result.Metric, err error) {
 		return m, csv.ErrFieldCount
 	}
 	parse := func(text string) float64 {
-		v, failure := strconv.ParseFloat(text, 64)
+		v, failure := strconv.ParseFloat(strings.Replace(strings.TrimSpace(text), ",", ".", 1), 64)
 		err = errors.Join(err, failure)
 		return v
 	}
@@ -46,89 +50,126 @@ func parseMetric(record []string) (m result.Metric, err error) {
 	return m, err
 }
 
-// scanMetrics calls visit on each row until it returns false or the rows end, as they do at one that
-// a killed writer left unfinished. It returns the length in bytes of the header and the accepted rows.
-func scanMetrics(r io.Reader, visit func(result.Metric) bool) (length int64, err error) {
-	lines := bufio.NewReader(r)
-	for {
-		line, err := lines.ReadSlice('\n')
-		if errors.Is(err, io.EOF) || errors.Is(err, bufio.ErrBufferFull) {
-			return length, nil
-		} else if err != nil {
-			return 0, err
-		}
-		record, _ := csv.NewReader(bytes.NewReader(line)).Read() // a broken line fails the checks below
-		if length == 0 {
-			if !slices.Equal(record, metricsHeader) {
-				return 0, nil
-			}
-		} else if m, err := parseMetric(record); err != nil || !visit(m) {
-			return length, nil
-		}
-		length += int64(len(line))
+var delimiter = regexp.MustCompile(`iteration"?([,;\t])`)
+
+// decodeMetrics returns the rows that it can read, in the order of their iterations. It accepts the
+// file as a spreadsheet saves it: with semicolons and decimal commas, sorted, or with more columns.
+func decodeMetrics(text []byte) (rows []result.Metric) {
+	text, _, _ = transform.Bytes(unicode.BOMOverride(transform.Nop), text) // what cannot be decoded has no rows
+	match := delimiter.FindSubmatch(text)
+	if match == nil {
+		return nil
 	}
+	table := csv.NewReader(bytes.NewReader(text))
+	table.Comma, table.FieldsPerRecord, table.LazyQuotes = rune(match[1][0]), -1, true
+	var header []string
+	for line, err := table.Read(); err == nil; line, err = table.Read() {
+		if !slices.Contains(header, metricsHeader[0]) {
+			header = line
+			continue
+		}
+		var record []string
+		for _, name := range metricsHeader {
+			if column := slices.Index(header, name); column >= 0 && column < len(line) {
+				record = append(record, line[column])
+			}
+		}
+		if m, err := parseMetric(record); err == nil {
+			rows = append(rows, m)
+		}
+	}
+	slices.SortStableFunc(rows, func(a, b result.Metric) int { return a.Iteration - b.Iteration })
+	return slices.CompactFunc(rows, func(a, b result.Metric) bool { return a.Iteration == b.Iteration })
+}
+
+func (f Folder) readMetrics() ([]byte, error) {
+	text, err := os.ReadFile(f.Path(metricsFile))
+	if missing(err) {
+		return nil, nil
+	}
+	return text, fault.Storage.Wrap(err)
 }
 
 // Metrics reads the rows written so far.
-func (f Folder) Metrics() (rows []result.Metric, err error) {
-	file, err := os.Open(f.Path(metricsFile))
-	if missing(err) {
-		return nil, nil
-	} else if err != nil {
-		return nil, fault.Storage.Wrap(err)
-	}
-	_, err = scanMetrics(file, func(m result.Metric) bool {
-		rows = append(rows, m)
-		return true
-	})
-	return rows, fault.Storage.Wrap(errors.Join(err, file.Close()))
+func (f Folder) Metrics() ([]result.Metric, error) {
+	text, err := f.readMetrics()
+	return decodeMetrics(text), err
 }
 
+// metricsLog keeps the whole file in memory, to restore it if another program saves over it during training.
 type metricsLog struct {
-	file    *os.File
-	rows    *csv.Writer
+	text    bytes.Buffer
+	rows    *csv.Writer // into text, so it cannot fail
+	written int         // the bytes of text that are in the file
 	flushed time.Time
+}
+
+func newMetricsLog(rows []result.Metric) *metricsLog {
+	log := &metricsLog{}
+	log.rows = csv.NewWriter(&log.text)
+	_ = log.rows.Write(metricsHeader)
+	for _, m := range rows {
+		_ = log.rows.Write(formatMetric(m))
+	}
+	log.rows.Flush()
+	return log
 }
 
 // OpenMetrics prepares to record the iterations after the given one, and drops any such rows that
 // an earlier writer left.
 func (w *Writer) OpenMetrics(iteration int) error {
-	file, err := os.OpenFile(w.Path(metricsFile), os.O_RDWR|os.O_CREATE|os.O_APPEND, 0o666)
+	return w.do(func() error {
+		text, err := w.readMetrics()
+		if err != nil {
+			return err
+		}
+		rows := decodeMetrics(text)
+		// A writer that was killed leaves its own format, except that the last line may be cut short.
+		whole := text[:bytes.LastIndexByte(text, '\n')+1]
+		own := newMetricsLog(rows).text.Bytes()
+		edited := !bytes.HasPrefix(own, whole) || len(whole) == 0 && !bytes.HasPrefix(own, text)
+		w.metrics = newMetricsLog(slices.DeleteFunc(rows, func(m result.Metric) bool { return m.Iteration > iteration }))
+		return w.rewriteMetrics(edited)
+	})
+}
+
+// rewriteMetrics writes the whole log. A file that another program has edited is kept under another name.
+func (w *Writer) rewriteMetrics(edited bool) error {
+	if edited {
+		kept, err := w.setAside(metricsFile)
+		if err != nil {
+			return err
+		}
+		w.log.Warn().Msgf("another program has changed %s; it is written again, and the changed file is now %s", metricsFile, kept)
+	}
+	w.metrics.written = w.metrics.text.Len()
+	return output.Replace(w.Path(metricsFile), output.Bytes(w.metrics.text.Bytes()))
+}
+
+// Record adds a row. Readers see it within about a second. Rows that are newer than the last
+// checkpoint may never reach the file, since a resumed run computes them again.
+func (w *Writer) Record(m result.Metric) error {
+	if _ = w.metrics.rows.Write(formatMetric(m)); time.Since(w.metrics.flushed) < time.Second {
+		return nil
+	}
+	return w.do(func() error { return w.flushMetrics(false) })
+}
+
+// flushMetrics appends the new rows to the file and, if durable, waits until they are on the disk.
+func (w *Writer) flushMetrics(durable bool) error {
+	log := w.metrics
+	log.rows.Flush()
+	log.flushed = time.Now()
+	if info, err := os.Stat(w.Path(metricsFile)); err != nil || info.Size() != int64(log.written) {
+		return w.rewriteMetrics(err == nil)
+	}
+	file, err := os.OpenFile(w.Path(metricsFile), os.O_WRONLY|os.O_APPEND, 0)
 	if err != nil {
 		return fault.Storage.Wrap(err)
 	}
-	w.metrics = &metricsLog{file: file, rows: csv.NewWriter(file)}
-	length, err := scanMetrics(file, func(m result.Metric) bool { return m.Iteration <= iteration })
-	if err == nil {
-		err = file.Truncate(length)
+	n, err := file.Write(log.text.Bytes()[log.written:])
+	if log.written += n; err == nil && durable {
+		err = file.Sync()
 	}
-	if err == nil && length == 0 {
-		err = w.metrics.rows.Write(metricsHeader)
-	}
-	return fault.Storage.Wrap(err)
+	return fault.Storage.Wrap(errors.Join(err, file.Close()))
 }
-
-// Record adds a row. Readers see it within about a second.
-func (w *Writer) Record(m result.Metric) error {
-	log := w.metrics
-	if err := log.rows.Write(formatMetric(m)); err != nil || time.Since(log.flushed) < time.Second {
-		return fault.Storage.Wrap(err)
-	}
-	return log.flush()
-}
-
-func (log *metricsLog) flush() error {
-	log.rows.Flush()
-	log.flushed = time.Now()
-	return fault.Storage.Wrap(log.rows.Error())
-}
-
-func (log *metricsLog) sync() error {
-	if err := log.flush(); err != nil {
-		return err
-	}
-	return fault.Storage.Wrap(log.file.Sync())
-}
-
-// close drops what is not flushed: those rows are newer than the last checkpoint, and will be redone.
-func (log *metricsLog) close() error { return log.file.Close() }

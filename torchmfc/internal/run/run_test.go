@@ -34,7 +34,7 @@ func wantError(t *testing.T, err error, kind fault.Kind, text string) {
 
 func newRun(t *testing.T) *Writer {
 	t.Helper()
-	w, err := Folder(t.TempDir()).Lock()
+	w, err := Folder(t.TempDir()).Lock(t.Context(), false)
 	must(t, err)
 	t.Cleanup(func() { must(t, w.Close()) })
 	must(t, w.Create(&Manifest{
@@ -67,12 +67,12 @@ func TestManifestSurvivesAMove(t *testing.T) {
 }
 
 func TestLockRefusesOthers(t *testing.T) {
-	_, err := newRun(t).Lock()
+	_, err := newRun(t).Lock(t.Context(), false)
 	wantError(t, err, fault.Input, "another process")
 
 	foreign := Folder(t.TempDir())
 	must(t, os.WriteFile(foreign.Path(metricsFile), []byte("mine"), 0o666))
-	_, err = foreign.Lock()
+	_, err = foreign.Lock(t.Context(), false)
 	wantError(t, err, fault.Input, "would overwrite")
 	if entries, _ := os.ReadDir(string(foreign)); len(entries) != 1 {
 		t.Errorf("the refused folder now has %v", entries)
@@ -82,7 +82,7 @@ func TestLockRefusesOthers(t *testing.T) {
 func TestAnyDamageToACheckpointIsSeen(t *testing.T) {
 	var whole bytes.Buffer
 	want := checkpointOf(3).Groups["weights"]
-	must(t, Encode(&whole, want, "state"))
+	must(t, Encode(&whole, want, Labels{State: "state", Run: "id"}))
 	for i := range whole.Len() {
 		if _, _, err := decodeArrays(whole.Bytes()[:i]); err == nil {
 			t.Errorf("a file cut at byte %d was read", i)
@@ -90,8 +90,8 @@ func TestAnyDamageToACheckpointIsSeen(t *testing.T) {
 		for bit := range 8 {
 			flipped := bytes.Clone(whole.Bytes())
 			flipped[i] ^= 1 << bit
-			if got, state, err := decodeArrays(flipped); err == nil && (state != "state" || !reflect.DeepEqual(got, want)) {
-				t.Errorf("flipping bit %d of byte %d gave %v and %q", bit, i, got, state)
+			if got, labels, err := decodeArrays(flipped); err == nil && (labels != Labels{State: "state", Run: "id"} || !reflect.DeepEqual(got, want)) {
+				t.Errorf("flipping bit %d of byte %d gave %v and %q", bit, i, got, labels)
 			}
 		}
 	}
@@ -140,8 +140,7 @@ func TestMetricsResumeFromAnyCut(t *testing.T) {
 		for i := after + 1; i <= last; i++ {
 			must(t, w.Record(result.Metric{Iteration: i, Stage: "step 1, soft", Loss: math.NaN(), Validation: 0.5, Validated: i%2 == 0, Seconds: 12.5}))
 		}
-		must(t, errors.Join(w.metrics.flush(), w.metrics.close()))
-		w.metrics = nil
+		must(t, w.flushMetrics(false))
 		text, err := os.ReadFile(w.Path(metricsFile))
 		must(t, err)
 		return text
@@ -152,6 +151,9 @@ func TestMetricsResumeFromAnyCut(t *testing.T) {
 		if got := write(2, 4); !bytes.Equal(got, whole) {
 			t.Fatalf("after a cut at byte %d the file is\n%s", cut, got)
 		}
+	}
+	if w.has("metrics.old-1.csv") {
+		t.Error("a cut was taken for an edit")
 	}
 	rows, err := w.Metrics()
 	must(t, err)

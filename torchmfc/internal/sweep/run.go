@@ -36,6 +36,7 @@ type Options struct {
 	Out     string     // the sweep's folder
 	Train   []string   // the command that trains a point, before its arguments
 	Workers [][]string // for each point that may run at once, the flags that place it, such as its --device
+	Force   bool       // allows replacing a summary or a record that no sweep wrote
 }
 
 // Run trains the given points of the grid, and writes the summary of all its points, which it also
@@ -46,6 +47,9 @@ func (g *Grid) Run(ctx context.Context, points []Point, o Options) (rows []Row, 
 	}
 	if err != nil {
 		return nil, fault.Storage.Wrap(err)
+	}
+	if err := o.checkFiles(points); err != nil {
+		return nil, err
 	}
 	queue := make(chan int, len(points))
 	for i := range points {
@@ -68,10 +72,10 @@ func (g *Grid) Run(ctx context.Context, points []Point, o Options) (rows []Row, 
 	for {
 		select {
 		case <-done:
-			rows, err = g.summarise(o.Out)
+			rows, err = g.summarise(ctx, o)
 			return rows, cmp.Or(err, verdict(ctx, failures))
 		case <-time.After(time.Minute):
-			_, _ = g.summarise(o.Out) // A lasting failure is reported at the end.
+			_, _ = g.summarise(ctx, o) // A lasting failure is reported at the end.
 		}
 	}
 }
@@ -89,6 +93,9 @@ func verdict(ctx context.Context, failures []error) error {
 	first := max(0, slices.IndexFunc(failures, func(err error) bool { return errors.Is(err, fault.TimeUp) }))
 	return fmt.Errorf("%d of %d points are not done; %w", len(failures), total, failures[first])
 }
+
+// maxAttempts is how often a point is started if it keeps crashing. Each attempt resumes from the last checkpoint.
+const maxAttempts = 3
 
 // train runs one point to its end, and records how that went.
 func (g *Grid) train(ctx context.Context, p Point, placement []string, o Options) error {
@@ -109,18 +116,43 @@ func (g *Grid) train(ctx context.Context, p Point, placement []string, o Options
 		}
 	}
 
-	log.Info().Strs("with", placement).Msg("training")
+	for attempt := 1; ; attempt++ {
+		log.Info().Strs("with", placement).Msg("training")
+		r, err := g.attempt(ctx, p, slices.Concat(o.Train, []string{"--json", "--out=" + folder}, placement), logs)
+		if err != nil {
+			return err
+		}
+		text, err := json.Marshal(r)
+		if err != nil {
+			return err
+		}
+		if err := o.record(p).WriteBytes(context.WithoutCancel(ctx), text); err != nil {
+			return err
+		}
+		if r.ExitCode == 0 {
+			log.Info().Interface("cost", r.Result["cost"]).Msg(r.status())
+			return nil
+		}
+		log.Warn().Int("exit_code", r.ExitCode).Interface("error", r.Result["error"]).Msg(r.status())
+		if r.kind() != fault.Internal || attempt == maxAttempts || ctx.Err() != nil {
+			return r.kind().Errorf("%s: %v (see %s)", p.Name, r.Result["error"], folder+logFile)
+		}
+	}
+}
+
+// attempt runs the command once, with the point's arguments added.
+func (g *Grid) attempt(ctx context.Context, p Point, train []string, logs *os.File) (record, error) {
 	var out bytes.Buffer
-	command := exec.CommandContext(ctx, o.Train[0], slices.Concat(o.Train[1:], []string{"--json", "--out=" + folder}, placement, p.Args)...)
+	command := exec.CommandContext(ctx, train[0], slices.Concat(train[1:], p.Args)...)
 	command.Dir, command.Stdout, command.Stderr = g.dir, &out, logs
 	command.Cancel = func() error { return command.Process.Signal(syscall.SIGTERM) }
 	// If the sweep is killed, the run saves and stops. The signal is tied to the thread that started it.
 	command.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGTERM}
 	runtime.LockOSThread()
-	err = command.Run()
+	err := command.Run()
 	runtime.UnlockOSThread()
 	if command.ProcessState == nil {
-		return err
+		return record{}, err
 	}
 
 	r := record{Args: p.Args, ExitCode: exitCode(command.ProcessState)}
@@ -128,15 +160,7 @@ func (g *Grid) train(ctx context.Context, p Point, placement []string, o Options
 		r.Result = map[string]any{"error": "no result: " + command.ProcessState.String()}
 		r.ExitCode = cmp.Or(r.ExitCode, int(fault.Internal))
 	}
-	if err := r.write(folder + recordFile); err != nil {
-		return err
-	}
-	if r.ExitCode == 0 {
-		log.Info().Interface("cost", r.Result["cost"]).Msg(r.status())
-		return nil
-	}
-	log.Warn().Int("exit_code", r.ExitCode).Interface("error", r.Result["error"]).Msg(r.status())
-	return r.kind().Errorf("%s: %v (see %s)", p.Name, r.Result["error"], folder+logFile)
+	return r, nil
 }
 
 // exitCode is 128 + n for a process that signal n killed, as in a shell.

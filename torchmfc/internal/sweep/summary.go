@@ -2,20 +2,23 @@ package sweep
 
 import (
 	"bytes"
+	"context"
 	"encoding/csv"
 	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"syscall"
 
 	"github.com/gofrs/flock"
-	"github.com/google/renameio/v2"
 
 	"github.com/torchmfc/torchmfc/torchmfc/internal/fault"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/output"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/run"
 )
 
 // SummaryFile is the table of all points, in the sweep's folder.
@@ -31,12 +34,30 @@ type record struct {
 	Result   map[string]any `json:"result"`
 }
 
-func (r record) write(path string) error {
-	text, err := json.Marshal(r)
-	if err != nil {
-		return err
+var (
+	recordKind  = output.Kind{Name: "a sweep's record", Mark: regexp.MustCompile(`^\{"args":.*,"exit_code":\d+,"result":`)}
+	summaryKind = output.Kind{Name: "a sweep's summary", Mark: regexp.MustCompile(`^index,run,(.*,)?status,` + strings.Join(resultColumns, ",") + `\n`)}
+)
+
+func (o Options) summary() output.File {
+	return output.File{Path: filepath.Join(o.Out, SummaryFile), Kind: summaryKind, Force: o.Force}
+}
+
+func (o Options) record(p Point) output.File {
+	return output.File{Path: filepath.Join(o.Out, p.Name+recordFile), Kind: recordKind, Force: o.Force}
+}
+
+// checkFiles refuses a sweep that would replace files that are not its own.
+func (o Options) checkFiles(points []Point) error {
+	if _, isRun := run.Owner(filepath.Join(o.Out, run.PolicyFile)); isRun {
+		return fault.Input.Errorf("%s is a run folder, and a sweep needs a folder of its own; choose another with --out", o.Out)
 	}
-	return fault.Storage.Wrap(renameio.WriteFile(path, text, 0o644))
+	for _, p := range points {
+		if err := o.record(p).Check(); err != nil {
+			return err
+		}
+	}
+	return o.summary().Check()
 }
 
 // kind sorts a failure. A run that a signal stopped in good order resumes like one that ran out of time.
@@ -74,8 +95,8 @@ type Row struct {
 
 // summarise rewrites the summary from the records. The lock keeps tasks that end together from
 // overwriting a newer table with an older one.
-func (g *Grid) summarise(out string) ([]Row, error) {
-	lock := flock.New(filepath.Join(out, ".summary.lock"), flock.SetFlag(os.O_CREATE|os.O_RDWR), flock.SetPermissions(0o666))
+func (g *Grid) summarise(ctx context.Context, o Options) ([]Row, error) {
+	lock := flock.New(filepath.Join(o.Out, ".summary.lock"), flock.SetFlag(os.O_CREATE|os.O_RDWR), flock.SetPermissions(0o666))
 	if err := lock.Lock(); err != nil {
 		return nil, fault.Storage.Wrap(err)
 	}
@@ -91,7 +112,7 @@ func (g *Grid) summarise(out string) ([]Row, error) {
 	table := [][]string{slices.Concat(header, []string{"status"}, resultColumns)}
 	rows := make([]Row, len(g.Points))
 	for i, p := range g.Points {
-		rows[i] = readRow(out, p)
+		rows[i] = readRow(o.Out, p)
 		line := []string{strconv.Itoa(p.Index), cell(p.Name)}
 		for _, value := range p.Values {
 			line = append(line, cell(value))
@@ -106,7 +127,7 @@ func (g *Grid) summarise(out string) ([]Row, error) {
 	if err := csv.NewWriter(&text).WriteAll(table); err != nil {
 		return nil, err
 	}
-	return rows, fault.Storage.Wrap(renameio.WriteFile(filepath.Join(out, SummaryFile), text.Bytes(), 0o644))
+	return rows, o.summary().WriteBytes(context.WithoutCancel(ctx), text.Bytes())
 }
 
 // readRow counts a point as pending unless it has a record made with its present arguments.

@@ -104,6 +104,8 @@ for problem; do :; done
 case $problem in
 =diverge) echo '{"error": "=not finite"}'; exit 3 ;;
 crash) kill -KILL $$ ;;
+flaky) echo >> tries; [ $(wc -l < tries) = 3 ] || exit 1 ;;
+wrong) echo >> refusals; exit 2 ;;
 pair*) touch $problem; until [ -e pair1 ] && [ -e pair2 ]; do sleep 0.01; done ;;
 hang) trap 'echo {}; exit 143' TERM; if mkdir "$out"; then while :; do sleep 0.01; done; fi ;;
 alone*) mkdir "$out" || exit 2; sleep 0.05; rmdir "$out" ;;
@@ -146,6 +148,15 @@ func TestAFailedPointDoesNotStopTheRest(t *testing.T) {
 	wantColumn(t, o, "cost", "", "", "-1.5")
 	wantColumn(t, o, "problem", "'=diverge", "crash", "fine")
 	wantColumn(t, o, "error", "'=not finite", "no result: signal: killed", "")
+}
+
+func TestACrashIsRetriedAndBadInputIsNot(t *testing.T) {
+	grid, o := mustLoad(t, `problem = ["flaky", "wrong"]`), options(t, 1)
+	_, err := grid.Run(t.Context(), grid.Points, o)
+	if refusals, _ := os.ReadFile(filepath.Join(grid.dir, "refusals")); fault.Of(err) != fault.Input || len(refusals) != 1 {
+		t.Errorf("got %v after %d tries of the wrong point", err, len(refusals))
+	}
+	wantColumn(t, o, "status", "done", "failed")
 }
 
 func TestWorkersRunAtOnceOnTheirOwnDevices(t *testing.T) {
