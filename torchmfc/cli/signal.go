@@ -31,7 +31,12 @@ func watchSignals(parent context.Context) (ctx context.Context, stop func()) {
 		select {
 		case received := <-signals:
 			cancel(interrupt{received.(syscall.Signal)})
-			time.AfterFunc(time.Second, func() { signal.Reset(syscall.SIGINT) })
+			time.Sleep(time.Second)
+			// Restoring the default action would make a container's first process exit with 2.
+			again := make(chan os.Signal, 1)
+			signal.Notify(again, syscall.SIGINT)
+			<-again
+			os.Exit(interrupt{syscall.SIGINT}.exitCode())
 		case <-ctx.Done():
 		}
 	}()
