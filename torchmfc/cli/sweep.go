@@ -123,7 +123,7 @@ func (f sweepFlags) choose(grid *sweep.Grid) ([]sweep.Point, error) {
 	return grid.Points[index : index+1], nil
 }
 
-// workers deals the GPUs and the CPU's threads to the points that run at once.
+// workers returns each worker's flags. It assigns the GPUs and the CPU's threads to the points that run at once.
 func (f sweepFlags) workers(points int) ([][]string, error) {
 	devices := []string{f.device}
 	if points > 1 && (f.device == "auto" || f.device == "cuda") {

@@ -19,11 +19,11 @@ const (
 	maxCellFrames = 600_000
 )
 
-// animation is empty axes, behind which player.js paints the frames.
+// animation is a pair of empty axes and the data of its frames. In the browser, player.js paints each frame on a canvas behind the axes.
 type animation struct {
 	axes chart.Figure
 
-	// Kind says what a frame's bytes are, each a share of 255: "dots" has x and y for each particle,
+	// Kind says what a frame's bytes hold, with 0 to 1 scaled to 0 to 255: "dots" has x and y for each particle,
 	// "bars" the height of each bar for one colour after another, and "grid" the shade of each cell.
 	Kind    string   `json:"kind"`
 	Columns int      `json:"columns"`
@@ -44,7 +44,7 @@ func newAnimation(kind string, columns int, panel chart.Panel, colors ...color.N
 	return a
 }
 
-// add appends a frame of values along an axis.
+// add appends a frame, with each value stored as its relative position on the axis.
 func (a *animation) add(label string, axis chart.Axis, values []float64) {
 	frame := make([]byte, len(values))
 	for i, v := range values {
@@ -98,7 +98,8 @@ func massAnimation(t *trace.Trace, g grid, moving, stopped field) animation {
 		}
 		return a
 	}
-	// The scale is the last frame's, so that a crowded start does not leave the outcome pale.
+	// The colour scale is that of the last frame. The mass often starts in a few cells, and a scale
+	// fitted to those would make all later frames nearly white.
 	top := cmp.Or(total.top(steps[len(steps)-1:]), 1)
 	a := newAnimation("grid", g.columns, g.panel(""), chart.Blue)
 	a.axes.Height = 340

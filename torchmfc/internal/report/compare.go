@@ -28,9 +28,9 @@ const (
 )
 
 const (
-	// falseAlarm is the chance that any run of a group of equally good ones is called worse.
+	// falseAlarm is the family-wise error rate: the chance that any run of a group of equally good ones is called worse.
 	falseAlarm = 0.05
-	// rounding is the share of a cost that float32 leaves in doubt.
+	// rounding is the relative error of a float32 cost. A smaller difference counts as noise.
 	rounding = 1e-6
 )
 
@@ -123,8 +123,8 @@ func evaluate(ctx context.Context, e *engine.Engine, runs []*policy.Stored, size
 	return g, nil
 }
 
-// rank sorts the entries and judges each by a paired t test. The best is known only from the same
-// samples, so the chance of a false alarm is shared between all pairs of runs.
+// rank sorts the entries and judges each by a paired t test. The best run is picked from the
+// same samples, so the test has Bonferroni's correction for all pairs of runs.
 func (g *Group) rank() {
 	slices.SortStableFunc(g.Entries, func(a, b Entry) int { return cmp.Compare(a.Cost.Mean, b.Cost.Mean) })
 	best := &g.Entries[0]

@@ -45,12 +45,12 @@ func dots(p trace.Path, step, particles int) []float64 {
 	all := p.At(step, 0)
 	var some []float64
 	for _, i := range evenly(maxDots, particles) {
-		some = append(some, all[i%len(all)]) // a common value is every particle's
+		some = append(some, all[i%len(all)]) // a common value is stored once, and repeated for each particle
 	}
 	return some
 }
 
-// over returns an axis that covers paths' dots at the given steps.
+// over returns an axis whose range holds the plotted values of the paths at the given steps.
 func over(t *trace.Trace, steps []int, paths ...trace.Path) chart.Axis {
 	var values [][]float64
 	for _, p := range paths {
@@ -111,7 +111,7 @@ func feedbackFigure(t *trace.Trace, states, exact []trace.Path) figure {
 	return f.inRows(len(steps), 165)
 }
 
-// planes groups states in twos, keeping the components of a vector together. One may be left alone.
+// planes pairs the states up for scatter plots, keeping the components of a vector together. The last may have no partner.
 func planes(states []trace.Path) (groups [][]trace.Path) {
 	var alone []trace.Path
 	for _, v := range trace.Vectors(states) {
@@ -149,7 +149,7 @@ func populationFigure(t *trace.Trace, states []trace.Path) figure {
 	return f.inRows(len(steps), 175)
 }
 
-// scatterWithMarginals widens the axes beyond the particles, and hangs the marginals in the new room.
+// scatterWithMarginals widens the axes beyond the particles, and draws each coordinate's histogram in the added margin.
 func scatterWithMarginals(panel *chart.Panel, pair []trace.Path, step int, x, y chart.Axis) {
 	const room = 0.2
 	panel.X, panel.Y = x, y

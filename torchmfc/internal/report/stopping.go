@@ -15,15 +15,17 @@ import (
 const (
 	// maxSide is the most cells along a side of a heat map. Beyond it neighbours are merged.
 	maxSide = 128
-	// A stopping probability is not shown where less than this share of the mean cell's mass still moves.
+	// A stopping probability is hidden in a cell whose active mass is below this fraction of the average
+	// cell's. Training barely constrains the policy there.
 	negligibleMass = 1e-4
 )
 
-// grid is a space as it is drawn: its first coordinate down and its second across, or its only one across.
+// grid maps the cells of a space to a heat map. The first coordinate gives the row and the second the column;
+// a space with one coordinate is a single row.
 type grid struct {
 	x, y          chart.Axis
 	rows, columns int
-	place         []int // of each cell
+	place         []int // for each cell, its index in the heat map
 	target        []float64
 	note          string
 }
@@ -60,7 +62,7 @@ func newGrid(p *problem.Stopping) grid {
 	return g
 }
 
-// sum adds the cells' values into their places.
+// sum adds up the values of the cells that share a place in the heat map.
 func (g grid) sum(cells []float64) []float64 {
 	sums := make([]float64, g.rows*g.columns)
 	for cell, v := range cells {

@@ -45,7 +45,7 @@ func newHistory(metrics []result.Metric, style chart.Style) history {
 	return h
 }
 
-// averaged replaces runs of points by their means, so that maxPoints remain at most.
+// averaged downsamples a line to at most maxPoints, by averaging consecutive points.
 func averaged(l chart.Line) chart.Line {
 	size := 1 + (len(l.X)-1)/maxPoints
 	means := func(values []float64) (result []float64) {
@@ -71,7 +71,7 @@ func costPanel(x chart.Axis, label string, optimum *float64, lines ...chart.Line
 	return panel
 }
 
-// gapPanel plots validation costs less the optimum.
+// gapPanel plots validation costs minus the optimum.
 func gapPanel(x chart.Axis, optimum float64, validations ...chart.Line) chart.Panel {
 	var gaps []chart.Line
 	for _, l := range validations {

@@ -80,7 +80,8 @@ func (g *Grid) Run(ctx context.Context, points []Point, o Options) (rows []Row, 
 	}
 }
 
-// verdict puts an interruption first, then points that would resume, then the first failure.
+// verdict returns the sweep's error. In order of priority that is its own interruption, a point that
+// can be resumed, or the first other failure.
 func verdict(ctx context.Context, failures []error) error {
 	total := len(failures)
 	failures = slices.DeleteFunc(failures, func(err error) bool { return err == nil })
@@ -146,7 +147,8 @@ func (g *Grid) attempt(ctx context.Context, p Point, train []string, logs *os.Fi
 	command := exec.CommandContext(ctx, train[0], slices.Concat(train[1:], p.Args)...)
 	command.Dir, command.Stdout, command.Stderr = g.dir, &out, logs
 	command.Cancel = func() error { return command.Process.Signal(syscall.SIGTERM) }
-	// If the sweep is killed, the run saves and stops. The signal is tied to the thread that started it.
+	// If the sweep is killed, the run saves and stops. Linux sends this signal when the thread that
+	// started the child ends, so the goroutine stays on its thread until the child has exited.
 	command.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGTERM}
 	runtime.LockOSThread()
 	err := command.Run()

@@ -60,7 +60,7 @@ func (o Options) checkFiles(points []Point) error {
 	return o.summary().Check()
 }
 
-// kind sorts a failure. A run that a signal stopped in good order resumes like one that ran out of time.
+// kind classifies a failure. A run that saved and exited on a signal counts as out of time, since both can be resumed.
 func (r record) kind() fault.Kind {
 	switch syscall.Signal(r.ExitCode - 128) {
 	case syscall.SIGHUP, syscall.SIGINT, syscall.SIGTERM, syscall.SIGUSR1:

@@ -59,8 +59,8 @@ type Trace struct {
 	Clock string
 	Times []float64
 
-	// States reach the horizon. Controls, the policy's outputs, and Draws, its inputs that are not
-	// states, end a step before it.
+	// States have a value at each step and at the horizon. Controls are the policy's outputs, and
+	// Draws are its inputs that are not states; neither has a value at the horizon.
 	States, Controls, Draws []Path
 	// Series are the nodes that were asked for. They reach the horizon unless they read a control
 	// or a step's noise.
@@ -83,7 +83,7 @@ func Clock(p *problem.Problem) (name string, dt float64) {
 // Request says what to simulate.
 type Request struct {
 	graph.Size
-	// Seed keys the noise, which is an evaluation's.
+	// Seed selects the noise, from the stream that evaluations use.
 	Seed int64
 	// Series are formulas of the problem's states, controls and noises.
 	Series []problem.Named
@@ -101,7 +101,8 @@ func Record(ctx context.Context, r *policy.Stored, hardware engine.Options, q Re
 		if err := policy.CheckSize(e, r.Problem, q.Size); err != nil {
 			return err
 		}
-		// Each path is held as noise, as the loop's result, joined to its last step, on the host, and in a file's order.
+		// A path exists in up to five copies: its noise, the loop's output, that output with the last step
+		// appended, the copy on the host, and the one transposed for a file.
 		const copies = 5
 		paths := len(program.States) + len(r.Method.Policy().Outputs)
 		values := float64(q.Populations) * float64(q.Particles) * float64(program.Steps+1) * float64(paths)

@@ -44,7 +44,8 @@ func (a Axis) Covering(values ...[]float64) Axis {
 	return a
 }
 
-// scaled returns a value as gonum is given it. Its own logarithmic scale misplaces the room for the axis's label.
+// scaled returns the coordinate that gonum plots for a value. We take logarithms ourselves, because gonum's
+// logarithmic scale reserves the wrong space for the axis's label.
 func (a Axis) scaled(v float64) float64 {
 	if a.Log {
 		return math.Log(v)
@@ -103,7 +104,7 @@ func (a Axis) ticks(length vg.Length, across bool) (ticks []plot.Tick) {
 	}
 }
 
-// roundValues returns about that many round numbers in the range at most.
+// roundValues returns round numbers within the range, no more than about the given count.
 func (a Axis) roundValues(most float64) (values []float64) {
 	if !a.Log || a.Max < 10*a.Min {
 		return multiples(a.Min, a.Max, most, a.Whole)

@@ -27,7 +27,7 @@ const (
 	pngDPI = 120
 )
 
-// Figure is a grid of panels under a legend, which thus hides no data.
+// Figure is a grid of panels with a legend above it, where it cannot cover any data.
 type Figure struct {
 	Panels  []Panel
 	Columns int

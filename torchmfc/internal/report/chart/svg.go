@@ -26,7 +26,7 @@ func (f Figure) SVG() ([]byte, Area, error) {
 	}, err
 }
 
-// svgCanvas remembers the room that the layout gave each text.
+// svgCanvas records the width that the layout assumed for each text.
 type svgCanvas struct {
 	*vgsvg.Canvas
 	widths []vg.Length
@@ -37,8 +37,9 @@ func (c *svgCanvas) FillString(face font.Face, at vg.Point, text string) {
 	c.Canvas.FillString(face, at, text)
 }
 
-// bytes adds two attributes that gonum does not write. A text keeps its width in whatever font the
-// viewer has, and a picture fills its rectangle. Labels are escaped, so a tag is never a part of one.
+// bytes returns the SVG with two attributes that gonum does not write: textLength, so that a text keeps its
+// width in any font, and preserveAspectRatio, so that an image fills its rectangle. Searching for the
+// tags is safe, since labels are escaped.
 func (c *svgCanvas) bytes() ([]byte, error) {
 	var plain bytes.Buffer
 	if _, err := c.WriteTo(&plain); err != nil {
