@@ -18,7 +18,7 @@ func bottomless(n int) int { return bottomless(n+1) + 1 } //nolint:staticcheck /
 // crashes are what the command "crash", which only the tests have, can do.
 var crashes = map[string]func(){
 	"panic":       func() { panic("in another goroutine") },
-	"fatal error": func() { debug.SetMaxStack(1 << 16); bottomless(0) },
+	"fatal error": func() { debug.SetMaxStack(1 << 16); os.Exit(bottomless(0)) },
 	"SIGABRT":     func() { _ = syscall.Kill(os.Getpid(), syscall.SIGABRT) },
 	"SIGSEGV":     func() { _ = syscall.Kill(os.Getpid(), syscall.SIGSEGV) },
 }
