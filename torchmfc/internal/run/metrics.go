@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/csv"
 	"errors"
+	"math"
 	"os"
 	"regexp"
 	"slices"
@@ -38,19 +39,22 @@ func parseMetric(record []string) (m result.Metric, err error) {
 		return m, csv.ErrFieldCount
 	}
 	parse := func(text string) float64 {
-		v, failure := strconv.ParseFloat(strings.Replace(strings.TrimSpace(text), ",", ".", 1), 64)
-		err = errors.Join(err, failure)
+		v, failure := strconv.ParseFloat(strings.Replace(text, ",", ".", 1), 64)
+		if failure != nil {
+			return math.NaN() // a spreadsheet turns +Inf into an error value
+		}
 		return v
 	}
-	m = result.Metric{Iteration: int(parse(record[0])), Stage: record[1], Loss: parse(record[2]), Validated: record[3] != ""}
+	m = result.Metric{Stage: record[1], Loss: parse(record[2]), Validated: record[3] != ""}
 	if m.Validated {
 		m.Validation = parse(record[3])
 	}
 	m.Rate, m.GradientNorm, m.Seconds = parse(record[4]), parse(record[5]), parse(record[6])
+	m.Iteration, err = strconv.Atoi(record[0])
 	return m, err
 }
 
-var delimiter = regexp.MustCompile(`iteration"?([,;\t])`)
+var delimiter = regexp.MustCompile(`(?i)iteration[" ]*([,;\t])|([,;\t])[" ]*iteration`)
 
 // decodeMetrics returns the rows that it can read, in the order of their iterations. It accepts the
 // file as a spreadsheet saves it: with semicolons and decimal commas, sorted, or with more columns.
@@ -60,18 +64,21 @@ func decodeMetrics(text []byte) (rows []result.Metric) {
 	if match == nil {
 		return nil
 	}
-	table := csv.NewReader(bytes.NewReader(text))
-	table.Comma, table.FieldsPerRecord, table.LazyQuotes = rune(match[1][0]), -1, true
+	table := csv.NewReader(strings.NewReader(strings.ReplaceAll(string(text), "\r", "\n")))
+	table.Comma, table.FieldsPerRecord, table.LazyQuotes = rune(slices.Concat(match[1], match[2])[0]), -1, true
 	var header []string
 	for line, err := table.Read(); err == nil; line, err = table.Read() {
 		if !slices.Contains(header, metricsHeader[0]) {
-			header = line
+			header = nil
+			for _, name := range line {
+				header = append(header, strings.ToLower(strings.TrimSpace(name)))
+			}
 			continue
 		}
 		var record []string
 		for _, name := range metricsHeader {
 			if column := slices.Index(header, name); column >= 0 && column < len(line) {
-				record = append(record, line[column])
+				record = append(record, strings.TrimSpace(line[column]))
 			}
 		}
 		if m, err := parseMetric(record); err == nil {

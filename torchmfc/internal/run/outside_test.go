@@ -42,6 +42,8 @@ func TestMetricsThatASpreadsheetSavedKeepTheirRows(t *testing.T) {
 	for name, saved := range map[string]string{
 		"Windows":     "\ufeff" + strings.ReplaceAll(two, "\n", "\r\n"),
 		"German":      strings.NewReplacer(",", ";", "1e-05", "1,00E-05", ".", ",").Replace(two),
+		"Macintosh":   strings.ReplaceAll(two, "\n", "\r"),
+		"reordered":   "Seconds, Stage, Loss, Validation, Learning_rate, Gradient_norm, Iteration\n1.25, main, 0.5, , 1e-5, 2, 1\n1.25, main, 0.5, , 1e-5, 2, 2\n",
 		"tabs":        strings.ReplaceAll(two, ",", "\t"),
 		"quoted":      strings.TrimSuffix(`"`+strings.NewReplacer(",", `","`, "\n", "\"\n\"").Replace(two), `"`),
 		"sorted":      lines[0] + "\n" + lines[2] + "\n" + lines[1],
