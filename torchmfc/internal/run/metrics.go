@@ -50,8 +50,11 @@ func parseMetric(record []string) (m result.Metric, err error) {
 		m.Validation = parse(record[3])
 	}
 	m.Rate, m.GradientNorm, m.Seconds = parse(record[4]), parse(record[5]), parse(record[6])
-	m.Iteration, err = strconv.Atoi(record[0])
-	return m, err
+	iteration := parse(record[0])
+	if m.Iteration = int(iteration); float64(m.Iteration) != iteration {
+		return m, strconv.ErrSyntax
+	}
+	return m, nil
 }
 
 var delimiter = regexp.MustCompile(`(?i)iteration[" ]*([,;\t])|([,;\t])[" ]*iteration`)
