@@ -48,6 +48,12 @@ func (e *Engine) newFused(ctx context.Context, strict bool) *fused.Backend {
 	}})
 }
 
+// Compiles reports whether the engine compiles kernels, and so gains by being told what is coming.
+func (e *Engine) Compiles() bool { return e.kernels != nil }
+
+// Guess is [Engine.Expect] for stages that may never run. The engine must be one that [Engine.Compiles].
+func (e *Engine) Guess(stages ...method.Stage) { e.kernels.Guess(workOf(stages)...) }
+
 // Expect tells the engine of stages that are about to run, so that their kernels compile side by side
 // in the background. It is only a hint: the fused engine compiles and checks whatever it is given,
 // when that first runs. With --engine fused, it returns an error for a stage that is not covered.
@@ -76,7 +82,9 @@ func workOf(stages []method.Stage) (list []fused.Work) {
 		if v := stage.Validation; v.Program != nil {
 			list = append(list, fused.Work{Program: v.Program, Size: v.Size})
 		}
-		list = append(list, fused.Work{Program: stage.Train.Program, Size: stage.Train.Size, Gradient: true})
+		if t := stage.Train; t.Program != nil {
+			list = append(list, fused.Work{Program: t.Program, Size: t.Size, Gradient: true})
+		}
 	}
 	return list
 }

@@ -38,3 +38,12 @@ func Generate(p *graph.Program, gpu torch.GPU, size graph.Size) (Generated, erro
 }
 
 var Compile = compile
+
+// Sources returns the kernels that have been asked for, as keys.
+func (b *Backend) Sources() map[string]bool {
+	sources := map[string]bool{}
+	for source := range b.compiler.images {
+		sources[source] = true
+	}
+	return sources
+}

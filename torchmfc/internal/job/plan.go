@@ -33,6 +33,7 @@ func Prepare(ctx context.Context, e *engine.Engine, p *problem.Problem, settings
 	if err := cmp.Or(policy.CheckSize(e, p, size), e.Fits(network, "--width or --depth")); err != nil {
 		return nil, err
 	}
+	guessKernels(e, p, settings)
 	resolved, err := policy.Resolve(ctx, e.Engine, p, settings)
 	if err != nil {
 		return nil, err
@@ -46,7 +47,7 @@ func planFor(e *engine.Engine, p *problem.Problem, resolved settings.Settings) (
 		return nil, err
 	}
 	plan := &Plan{Settings: resolved, Method: m, Stages: m.Stages()}
-	if err := e.Expect(plan.Stages...); err != nil {
+	if err := e.Expect(coming(m)...); err != nil {
 		return nil, err
 	}
 	for _, stage := range plan.Stages {
