@@ -65,6 +65,9 @@ func With(ctx context.Context, o Options, f func(*Engine) error) error {
 	if err := o.Check(); err != nil {
 		return err
 	}
+	if err := torch.Load(ctx); err != nil {
+		return err
+	}
 	e := &Engine{}
 	err := torch.Run(func(s *torch.Session) error {
 		if o.Threads == 0 {

@@ -18,7 +18,7 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"sync"
+	"sync/atomic"
 	"unsafe"
 
 	"github.com/torchmfc/torchmfc/torchmfc/internal/fault"
@@ -31,24 +31,36 @@ type shim struct {
 	paths libtorch.Paths
 }
 
-// loaded is the process's libtorch. It cannot be unloaded.
-var loaded struct {
-	once sync.Once
-	shim shim
-	err  error
-}
+// loaded is the process's libtorch, which cannot be unloaded. Whoever holds the token of loading may set it.
+var (
+	loaded  atomic.Pointer[shim]
+	loading = make(chan struct{}, 1)
+)
 
-// Setup finds or installs libtorch, compiles the shim if need be, and loads both. Only the first
-// call in a process has an effect, and [Run] makes it with the default options.
+// Setup finds or installs libtorch, compiles the shim if need be, and loads both. Once it has
+// succeeded, later calls do nothing. After a failure, or the end of ctx, the next call tries again.
 func Setup(ctx context.Context, o libtorch.Options) error {
-	loaded.once.Do(func() { loaded.shim, loaded.err = open(ctx, o) })
-	return loaded.err
+	if loaded.Load() != nil {
+		return nil
+	}
+	select {
+	case loading <- struct{}{}:
+		defer func() { <-loading }()
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+	if loaded.Load() != nil {
+		return nil
+	}
+	lib, err := open(ctx, o)
+	if err == nil {
+		loaded.Store(&lib)
+	}
+	return err
 }
 
-func load() (shim, error) {
-	err := Setup(context.Background(), libtorch.Options{Log: os.Stderr})
-	return loaded.shim, err
-}
+// Load is [Setup] with the default options. [Run] calls it too, but with no way to cancel it.
+func Load(ctx context.Context) error { return Setup(ctx, libtorch.Options{Log: os.Stderr}) }
 
 func open(ctx context.Context, o libtorch.Options) (shim, error) {
 	paths, err := libtorch.Prepare(ctx, o)
@@ -93,5 +105,5 @@ type Libtorch struct {
 // Libtorch describes the loaded libtorch.
 func (s *Session) Libtorch() Libtorch {
 	w := s.ask("describe", C.TM_DESCRIBE)
-	return Libtorch{loaded.shim.paths, fmt.Sprintf("%d.%d.%d", w[0], w[1], w[2]), w[3] != 0, w[4] != 0}
+	return Libtorch{loaded.Load().paths, fmt.Sprintf("%d.%d.%d", w[0], w[1], w[2]), w[3] != 0, w[4] != 0}
 }

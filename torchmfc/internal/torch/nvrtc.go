@@ -1,12 +1,13 @@
 package torch
 
 import (
+	"context"
 	"crypto/sha256"
 	"fmt"
 	"os"
 	"path/filepath"
 	"runtime"
-	"sync"
+	"sync/atomic"
 	"unsafe"
 
 	"github.com/google/renameio/v2"
@@ -18,23 +19,29 @@ import (
 // ErrNoNVRTC says that NVIDIA's run-time compiler is missing. It comes with every CUDA libtorch.
 var ErrNoNVRTC = fault.Device.Errorf("NVRTC was not found; run `torchmfc setup --nvrtc`, or set TORCHMFC_NVRTC")
 
-var openNVRTC = sync.OnceValues(func() (library, error) {
-	lib, err := load()
-	if err != nil {
+// foundNVRTC is set once NVRTC has been found. Until then each call looks again, since set-up may have installed it.
+var foundNVRTC atomic.Pointer[library]
+
+func openNVRTC() (library, error) {
+	if nvrtc := foundNVRTC.Load(); nvrtc != nil {
+		return *nvrtc, nil
+	}
+	if err := Load(context.Background()); err != nil {
 		return library{}, err
 	}
-	for _, path := range libtorch.NVRTCs(lib.paths.Root) {
+	for _, path := range libtorch.NVRTCs(loaded.Load().paths.Root) {
 		if nvrtc, err := openLibrary(path); err == nil {
 			// NVRTC opens this by name, which finds it outside the search path only if it is loaded.
 			builtins, _ := filepath.Glob(filepath.Join(filepath.Dir(path), "libnvrtc-builtins.so.*"))
 			if filepath.IsAbs(path) && len(builtins) > 0 {
 				_, _ = openLibrary(builtins[0])
 			}
+			foundNVRTC.Store(&nvrtc)
 			return nvrtc, nil
 		}
 	}
 	return library{}, ErrNoNVRTC
-})
+}
 
 // NVRTCVersion returns the version of the compiler that [CompileCUDA] uses, such as "12.9".
 func NVRTCVersion() (version string, err error) {

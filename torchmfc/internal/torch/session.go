@@ -11,6 +11,7 @@ static tm_reply tm_ask(void* entry, int64_t session, int64_t verb, int64_t* word
 import "C"
 
 import (
+	"context"
 	"errors"
 	"runtime"
 	"runtime/cgo"
@@ -63,15 +64,14 @@ func (e *Error) Unwrap() error {
 // Run calls f with a new session, and frees all the session's tensors afterwards. It returns f's
 // error, or the one that ended f early. The first call loads libtorch, and installs it if there is none.
 func Run(f func(s *Session) error) (err error) {
-	lib, err := load()
-	if err != nil {
+	if err := Load(context.Background()); err != nil {
 		return err
 	}
 	// Grad mode, the thread count and the CUDA stream belong to the thread.
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	defer catch(&err)
-	s := &Session{entry: lib.entry, nodes: map[int64]node{}, graphs: map[*Graph]struct{}{}}
+	s := &Session{entry: loaded.Load().entry, nodes: map[int64]node{}, graphs: map[*Graph]struct{}{}}
 	s.peer = s.ask("open", C.TM_OPEN, int64(runtime.GOMAXPROCS(0)))[0]
 	s.self = cgo.NewHandle(s)
 	defer s.close()
