@@ -1,6 +1,8 @@
 package cpu
 
 import (
+	"slices"
+
 	"github.com/torchmfc/torchmfc/torchmfc/internal/cpu/pairs"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/cpu/simd"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
@@ -13,6 +15,7 @@ var operations = map[graph.Op]func(w *worker, n *graph.Node, particles int) oper
 	graph.Conv:      (*worker).conv,
 	graph.Pair:      (*worker).pair,
 	graph.Mean:      (*worker).mean,
+	graph.Largest:   (*worker).largest,
 	graph.Pick:      (*worker).pick,
 	graph.Flatten:   (*worker).flatten,
 	graph.Spread:    (*worker).spread,
@@ -57,6 +60,15 @@ func (w *worker) mean(_ *graph.Node, particles int) operation {
 		w.reduceInto(out[0], in[0].shape, in[0].data)
 		w.kernels.Map(simd.Div, out[0].data, out[0].data, count, nil)
 		return back
+	}
+}
+
+func (w *worker) largest(_ *graph.Node, particles int) operation {
+	return func(_ *rollout, _ int, in, out []value) backward {
+		for group := range out[0].data {
+			out[0].data[group] = slices.Max(in[0].data[group*particles:][:particles])
+		}
+		return nil
 	}
 }
 

@@ -58,7 +58,7 @@ func breakpoints(noise *graph.Node, limit int, formulas []*graph.Node) []float64
 		case n.Op == graph.Add || n.Op == graph.Sub || n.Op == graph.Mul || n.Op == graph.Neg:
 			monotone[n] = true
 		case n.Op == graph.Floor || n.Op == graph.Less || n.Op == graph.LessEqual:
-			cuts = appendJumps(cuts, function(n), 0, 1-1e-12, limit+2)
+			cuts = appendJumps(cuts, graph.NewCurve(n).At, 0, 1-1e-12, limit+2)
 		default:
 			return nil
 		}

@@ -103,6 +103,9 @@ func (d draws) moments(n *graph.Node) (expectation, variance float64) {
 	case n.Op == graph.Neg:
 		m, v := d.moments(n.Args[0])
 		return -m, v
+	case wholeNumbers(n) > 0:
+		count := wholeNumbers(n)
+		return (count - 1) / 2, (count*count - 1) / 12
 	case (n.Op == graph.Add || n.Op == graph.Sub || n.Op == graph.Mul) && d.independent(n):
 		m, v := d.moments(n.Args[0])
 		k, w := d.moments(n.Args[1])
@@ -111,51 +114,52 @@ func (d draws) moments(n *graph.Node) (expectation, variance float64) {
 		}
 		return n.Compute(m, k), v + w
 	case len(noises) == 1 && (noises[0].Law == graph.Normal || noises[0].Law == graph.Uniform):
-		f := function(n)
-		expectation = expect(noises[0].Law, f)
-		return expectation, expect(noises[0].Law, func(x float64) float64 { return math.Pow(f(x)-expectation, 2) })
+		return integrated(n, noises[0].Law)
 	}
 	return math.NaN(), math.NaN()
 }
 
-// function returns a formula of constants and one noise as a function of that noise.
-func function(root *graph.Node) func(draw float64) float64 {
-	order, values := graph.Order(root), map[*graph.Node]float64{}
-	return func(draw float64) float64 {
-		var args [3]float64
-		for _, n := range order {
-			for i, a := range n.Args {
-				args[i] = values[a]
-			}
-			switch n.Op {
-			case graph.Const:
-				values[n] = n.Value
-			case graph.Noise:
-				values[n] = draw
-			default:
-				values[n] = n.Compute(args[:len(n.Args)]...)
-			}
-		}
-		return values[root]
+// wholeNumbers returns k if n is randint(0, k - 1), and otherwise 0. A wide range has too many jumps to integrate.
+func wholeNumbers(n *graph.Node) float64 {
+	if n.Op != graph.Min || n.Args[0].Op != graph.Floor {
+		return 0
 	}
+	count, scaled := n.Args[1].Value+1, n.Args[0].Args[0]
+	if n.Args[1].Op != graph.Const || count != math.Floor(count) || scaled.Op != graph.Mul || scaled.Args[0].Law != graph.Uniform || !scaled.Args[1].Is(count) {
+		return 0
+	}
+	return count
 }
 
-// expect integrates f against a law, or returns NaN if that does not converge. Simpson's rule is
-// halved until it settles; unlike Gauss's it reads an interval's ends, and so finds every step of a count.
-func expect(law *graph.Law, f func(float64) float64) float64 {
-	const panels, deepest, mostValues, tolerance, reach, margin = 256, 40, 1 << 17, 1e-13, 12, 1e-14
-	low, high, beyond, integrand := margin, 1-margin, margin, f
+// integrated returns the expectation and variance of a formula of one normal or uniform noise by quadrature, or NaN.
+func integrated(n *graph.Node, law *graph.Law) (expectation, variance float64) {
+	const panels, reach, margin = 256, 12, 1e-14
+	low, high, beyond, density := margin, 1-margin, margin, func(float64) float64 { return 1 }
 	if law == graph.Normal {
-		low, high, beyond, integrand = -reach, reach, 1, func(x float64) float64 { return f(x) * distuv.UnitNormal.Prob(x) }
+		low, high, beyond, density = -reach, reach, 1, distuv.UnitNormal.Prob
 	}
-	width, size, values := (high-low)/panels, 0.0, 0
+	f := graph.NewCurve(n)
+	knots, complete := f.Knots(low, high, panels)
+	if !complete {
+		return math.NaN(), math.NaN()
+	}
+	expectation = integral(func(x float64) float64 { return f.At(x) * density(x) }, knots, beyond)
+	return expectation, integral(func(x float64) float64 { return math.Pow(f.At(x)-expectation, 2) * density(x) }, knots, beyond)
+}
+
+// integral applies Simpson's rule adaptively between successive knots. The integrand must be smooth between them, since jumps
+// can fool the rule's estimate of its error. It returns NaN if the rule does not converge, or if the integrand's values at
+// the two ends, held over the further length beyond, would matter.
+func integral(integrand func(float64) float64, knots []float64, beyond float64) float64 {
+	const deepest, mostValues, tolerance = 40, 1 << 17, 1e-13
+	low, high, size, values := knots[0], knots[len(knots)-1], 0.0, 0
 	var integrate func(a, b, fa, fm, fb float64, depth int) float64
 	integrate = func(a, b, fa, fm, fb float64, depth int) float64 {
 		m := (a + b) / 2
 		left, right := integrand((a+m)/2), integrand((m+b)/2)
 		coarse, fine := (b-a)*(fa+4*fm+fb)/6, (b-a)*(fa+4*left+2*fm+4*right+fb)/12
 		switch values += 2; {
-		case math.Abs(fine-coarse) <= tolerance*size:
+		case math.Abs(fine-coarse) <= tolerance*size || m == a || m == b:
 			return fine
 		case depth == deepest && math.Abs(fine) <= 1e4*tolerance*size:
 			return fine
@@ -164,14 +168,13 @@ func expect(law *graph.Law, f func(float64) float64) float64 {
 		}
 		return integrate(a, m, fa, left, fm, depth+1) + integrate(m, b, fm, right, fb, depth+1)
 	}
-	// The first pass finds the integral's size, which even a rare event at an end of the range shows in.
-	for i := range panels + 1 {
-		size += math.Abs(integrand(min(high, low+float64(i)*width))) * width
+	// A first pass finds the integral's size, to which the tolerance is relative.
+	for i, b := range knots[1:] {
+		size += math.Abs(integrand((knots[i]+b)/2)) * (b - knots[i])
 	}
 	sum, bulk := 0.0, 0.0
-	for i := range panels {
-		a := low + float64(i)*width
-		b := min(high, a+width)
+	for i, b := range knots[1:] {
+		a := knots[i]
 		panel := integrate(a, b, integrand(a), integrand((a+b)/2), integrand(b), 0)
 		sum, bulk = sum+panel, bulk+math.Abs(panel)
 	}

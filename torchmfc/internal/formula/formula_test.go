@@ -49,6 +49,11 @@ func TestFormulasReadAsOnPaper(t *testing.T) {
 		"max(1, a, 2)": {3}, "sum(v) + mean(a) + exp(0)": {7}, "where(a > 0, 1, log(-1))": {1},
 		"a*v": {3, 6}, "v[1]": {2}, "v[a - 3]": {1}, "A[1]": {3, 4}, "A[1][0]": {3}, "repeat(a, 3)": {3, 3, 3},
 		"matmul(A, v)": {5, 11}, "matmul(v, A)": {7, 10}, "matmul(A, A)": {7, 10, 15, 22}, "norm([3, 4])": {5},
+		"(a == 3) == 1": {1}, "a == 3 and σ == 2 or a != 1": {1}, "max(a == 1, a < 5)": {1}, "[a == 3, a > 1]": {1, 1},
+		"0.1 + 0.2 == 0.3": {1}, "1e-30 > 0": {1}, "1 + 1e-14 > 1": {1}, "0.3 % 0.1": {0}, "log(exp(-40))": {-40},
+		"erf(0.5)": {0.5204998778130465}, "normal_cdf(1.959963984540054)": {0.975}, "1e24*normal_cdf(-10)": {7.619853024160526},
+		"1e20*log1p(1e-20)": {1}, "atan2(1, -1)": {0.75 * math.Pi}, "atan2(-0, -1)": {math.Pi},
+		"chol([[4, 2], [2, 10]])": {2, 0, 1, 3}, "chol([[1, 1, 0], [1, 1, 0], [0, 0, 4]])": {1, 0, 0, 1, 0, 0, 0, 0, 2},
 		"softplus(1000)": {1000}, "sigmoid(-1000)": {0}, "log(exp(1))": {1}, "tan(pi/4)": {1}, "-inf": {math.Inf(-1)},
 	} {
 		v, err := testEnv().read(text)
@@ -66,6 +71,18 @@ func TestMistakesNameTheirColumnAndTheFix(t *testing.T) {
 		{"not x > 0", "1:1", "not (x > 0)"},
 		{"a(x - y)", "1:1", "a*(...)"},
 		{"x(t)", "1:1", "time is written x"},
+		{"x(t - 1)", "1:1", "no delays"},
+		{"1 + x[t - 2*a]", "1:5", "no delays"},
+		{"a(t - 1)", "1:1", "a*(...)"},
+		{"x == y == a", "1:8", "a == b and b == c"},
+		{"1 + (x != y != a)", "1:13", "a != b and b != c"},
+		{"0 < x == y", "1:7", "a < b and b == c"},
+		{"x == max(y, 1) + 1 <= a", "1:20", "not a chain"},
+		{"chol(v)", "1:1", "square matrix"},
+		{"chol([[x]])", "1:1", "numbers and parameters"},
+		{"chol(A)", "1:1", "symmetric"},
+		{"chol([[1, 2], [2, 1]])", "1:1", "positive semidefinite"},
+		{"chol([[0, 1], [1, 1]])", "1:1", "positive semidefinite"},
 		{"1 + E[x]", "1:5", "mean(x)"},
 		{"E(x)", "1:1", "mean(x)"},
 		{"y + 2x", "1:5", "2*x"},
@@ -133,6 +150,25 @@ func TestSeparableKernelsNeedNoPairs(t *testing.T) {
 		}
 		if got := len(graph.Find(graph.Pair, v.Nodes...)) == 0; got != separates {
 			t.Errorf("%s separates: %v", text, got)
+		}
+	}
+}
+
+func TestQuotedColumnNamesAreNotFormulas(t *testing.T) {
+	for _, name := range []string{"# of cars", "kW/m²", "a=b|c@d", "price {net} − tax", "http://x", "x == y == z", "[kW]", "driver's age"} {
+		quote, env := "'", testEnv()
+		if strings.Contains(name, quote) {
+			quote = `"`
+		}
+		env.Lookup = func(asked string, _ func() Place) (Value, bool) {
+			return Scalar(env.Graph.Const(7), 0), asked == "start."+name
+		}
+		column := "start[ " + quote + name + quote + " ]"
+		if v, err := env.read("2*" + column); err != nil || !v.Nodes[0].Is(14) {
+			t.Errorf("%s: got %v, %v", column, v.Nodes, err)
+		}
+		if _, err := env.read(column + " = 1"); err == nil || !strings.Contains(err.Error(), "compare with ==") {
+			t.Errorf("%s = 1: got %v", column, err)
 		}
 	}
 }

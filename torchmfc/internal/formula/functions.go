@@ -30,16 +30,17 @@ type function struct {
 }
 
 var functions = map[string]function{
-	"exp": primitive(graph.Exp), "log": primitive(graph.Log), "sqrt": {1, 1, func(c call) Value { return c.root(c.args[0]) }},
+	"exp": primitive(graph.Exp), "log": {1, 1, call.log}, "sqrt": {1, 1, func(c call) Value { return c.root(c.args[0]) }},
 	"sin": primitive(graph.Sin), "cos": primitive(graph.Cos), "tanh": primitive(graph.Tanh),
 	"abs": primitive(graph.Abs), "floor": primitive(graph.Floor),
 	"tan": {1, 1, call.tan}, "sign": {1, 1, call.sign},
 	"sigmoid": primitive(graph.Sigmoid), "softplus": primitive(graph.Softplus),
+	"log1p": primitive(graph.Log1p), "erf": primitive(graph.Erf), "normal_cdf": {1, 1, call.normalCDF}, "atan2": {2, 2, call.atan2},
 	"min": extreme(graph.Min), "max": extreme(graph.Max),
 	"pos": {1, 1, call.pos}, "clamp": {3, 3, call.clamp}, "where": {3, 3, call.where},
 
 	"sum": {1, 1, call.sum}, "sumsq": {1, 1, call.sumsq}, "norm": {1, 1, call.norm},
-	"dot": {2, 2, call.dot}, "matmul": {2, 2, call.matmul}, "repeat": {2, 2, call.repeat},
+	"dot": {2, 2, call.dot}, "matmul": {2, 2, call.matmul}, "repeat": {2, 2, call.repeat}, "chol": {1, 1, call.chol},
 
 	"mean": {1, 2, call.mean}, "var": {1, 2, call.variance}, "std": {1, 2, call.std}, "cov": {1, 2, call.cov},
 	"quantile": {2, 2, call.quantile}, "total": {1, 1, call.total},
@@ -54,11 +55,13 @@ var functions = map[string]function{
 // spellings says how to write what other languages and notations call by these names.
 var spellings = map[string]string{
 	"E": "mean(x)", "avg": "mean(x)", "average": "mean(x)", "variance": "var(x)", "sd": "std(x)", "median": "quantile(x, 0.5)",
-	"ln": "log(x)", "log10": "log(x)/log(10)", "log1p": "log(1 + x)", "pow": "x^p", "power": "x^p", "square": "x^2", "mod": "x % m",
+	"ln": "log(x)", "log10": "log(x)/log(10)", "pow": "x^p", "power": "x^p", "square": "x^2", "mod": "x % m",
 	"sinh": "(exp(x) - exp(-x))/2", "cosh": "(exp(x) + exp(-x))/2", "ceil": "-floor(-x)", "round": "floor(x + 0.5)",
 	"relu": "pos(x)", "clip": "clamp(x, low, high)", "ifelse": "where(condition, a, b)", "indicator": "a comparison, as in (x > 0)",
 	"maximum": "max(a, b)", "minimum": "min(a, b)", "zeros": "repeat(0, k)", "ones": "repeat(1, k)", "transpose": "matmul(x, A) for A'x",
 	"N": "normal(mean, sd)", "gaussian": "normal(mean, sd)", "randn": "normal(0, 1)", "lognormal": "exp(normal(mean, sd))",
+	"atan": "atan2(x, 1)", "arctan": "atan2(x, 1)", "erfc": "2*normal_cdf(-sqrt(2)*x)", "cholesky": "chol(A)", "logsumexp": "log(mean(exp(x)))",
+	"Phi": "normal_cdf(x)", "pnorm": "normal_cdf(x)", "normcdf": "normal_cdf(x)",
 	"U": "uniform(low, high)", "rand": "uniform(0, 1)", "wiener": "brownian()",
 }
 
@@ -68,6 +71,9 @@ var Processes = []string{"brownian", "poisson", "markov"}
 func (l *lowering) call(node ast.Node) Value {
 	name, args := asCall(node)
 	f, ok := functions[name]
+	if !ok && len(args) == 1 && slices.Contains(l.Names(), name) {
+		l.refuseDelay(node, name, args[0])
+	}
 	switch {
 	case ok:
 	case name == "":
@@ -122,6 +128,20 @@ func extreme(op graph.Op) function {
 func (c call) tan() Value {
 	return c.apply(func(x ...*graph.Node) *graph.Node {
 		return c.g.Div(c.g.Apply(graph.Sin, x[0]), c.g.Apply(graph.Cos, x[0]))
+	})
+}
+
+func (c call) normalCDF() Value {
+	return c.apply(func(x ...*graph.Node) *graph.Node {
+		return c.g.Scale(c.g.Apply(graph.Erfc, c.g.Scale(x[0], -1/math.Sqrt2)), 0.5)
+	})
+}
+
+// atan2 passes no gradient at the origin, where the angle has none.
+func (c call) atan2() Value {
+	return c.apply(func(x ...*graph.Node) *graph.Node {
+		away := c.g.Apply(graph.Less, c.g.Const(0), c.g.Add(c.g.Square(x[0]), c.g.Square(x[1])))
+		return c.g.Apply(graph.Atan2, c.g.Apply(graph.Gate, away, x[0]), c.g.Apply(graph.Gate, away, x[1]))
 	})
 }
 

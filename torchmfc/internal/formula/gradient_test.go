@@ -11,6 +11,7 @@ import (
 	"gonum.org/v1/gonum/diff/fd"
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/stat"
+	"gonum.org/v1/gonum/stat/distuv"
 
 	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/plain"
@@ -46,13 +47,18 @@ var pointwise = []struct {
 	{"sqrt(1 + $a^2)", func(a, _, _ float64) float64 { return math.Hypot(1, a) }},
 	{"sigmoid($a)", func(a, _, _ float64) float64 { return (1 + math.Tanh(a/2)) / 2 }},
 	{"softplus($a)", func(a, _, _ float64) float64 { return math.Log(1 + math.Exp(a)) }},
+	{"log1p($a^2)", func(a, _, _ float64) float64 { return math.Log(1 + a*a) }},
+	{"erf($a)", func(a, _, _ float64) float64 { return 2*distuv.UnitNormal.CDF(math.Sqrt2*a) - 1 }},
+	{"normal_cdf($a)", func(a, _, _ float64) float64 { return (1 + math.Erf(a/math.Sqrt2)) / 2 }},
+	{"atan2($a + 0.1, $b)", func(a, b, _ float64) float64 { return 2 * math.Atan((math.Hypot(a+0.1, b)-b)/(a+0.1)) }},
+	{"matmul(chol([[4, 2], [2, 10]]), [$a, $b])[1]", func(a, b, _ float64) float64 { return a + 3*b }},
 	{"min($a, $b, $c)", func(a, b, c float64) float64 { return min(a, b, c) }},
 	{"max(0.1, $a, $b)", func(a, b, _ float64) float64 { return max(0.1, a, b) }},
 	{"pos($a)", func(a, _, _ float64) float64 { return max(a, 0) }},
 	{"sqrt(pos($a - 0.1))", func(a, _, _ float64) float64 { return math.Sqrt(max(a-0.1, 0)) }},
 	{"clamp($a, -0.3, 0.2 + $b^2)", func(a, b, _ float64) float64 { return min(max(a, -0.3), 0.2+b*b) }},
 	{"floor($a + 0.1)*$b", func(a, b, _ float64) float64 { return math.Floor(a+0.1) * b }},
-	{"sign($a - 0.1)*$b", func(a, b, _ float64) float64 { return math.Copysign(1, a-0.1) * b }},
+	{"sign($a - 0.1)*$b", func(a, b, _ float64) float64 { return choose(a > 0.1, b, 0) - choose(a < 0.1, b, 0) }},
 	{"($a + 0.1) % 0.7", func(a, _, _ float64) float64 { return math.Mod(math.Mod(a+0.1, 0.7)+0.7, 0.7) }},
 	{"where($a > 0.1, log($a) + sqrt($a)*$b, $c)", func(a, b, c float64) float64 { return choose(a > 0.1, math.Log(a)+math.Sqrt(a)*b, c) }},
 	{"($a <= 0.1 and not ($b > 0.2) or $c >= 1.1)*$c", func(a, b, c float64) float64 { return choose(a <= 0.1 && b <= 0.2 || c >= 1.1, c, 0) }},
@@ -88,6 +94,9 @@ var reductions = []struct {
 	{"std($a + x)", "population and x", func(a, x []float64) float64 { return stat.PopStdDev(floats.AddTo(a, a, x), nil) }},
 	{"cov($a, $b)", "population", covariance},
 	{"cov([$a, $b])[1][0]", "population", covariance},
+	{"log(mean(exp($a)))", "population", func(a, _ []float64) float64 { return floats.LogSumExp(a) - math.Log(particles) }},
+	{"log(1 + 2*mean(exp($a), 1 + $b^2))", "population", func(a, b []float64) float64 { return math.Log1p(2 * stat.Mean(exps(a), weights(b))) }},
+	{"log(overall_mean(exp($a)))", "batch", func(a, _ []float64) float64 { return floats.LogSumExp(a) - math.Log(agents) }},
 	{"overall_mean($a)", "batch", mean},
 	{"overall_var($a)", "batch", variance},
 	{"pair_mean($a)", "pairs", mean},
@@ -98,6 +107,13 @@ func mean(a, _ []float64) float64     { return stat.Mean(a, nil) }
 func variance(a, _ []float64) float64 { return stat.PopVariance(a, nil) }
 func covariance(a, b []float64) float64 {
 	return stat.Covariance(a, b, nil) * (particles - 1) / particles
+}
+
+func exps(a []float64) []float64 {
+	for i := range a {
+		a[i] = math.Exp(a[i])
+	}
+	return a
 }
 
 func weights(b []float64) []float64 {
@@ -227,7 +243,7 @@ func TestRandomFormulasUseEveryFunction(t *testing.T) {
 // All agents stand at 0, where a careless formula has an infinite or undefined derivative.
 func TestGradientsAreZeroAtSingularPoints(t *testing.T) {
 	for _, text := range []string{
-		"norm([x, y])", "std(x)", "abs(x)", "abs(x)^1.5", "mean(x, y)", "pair_mean(norm([x - other.x, y - other.y]))",
+		"atan2(y, x)", "atan2(-y, -x)", "where(x > 1, log1p(x - 1), 0)", "norm([x, y])", "std(x)", "abs(x)", "abs(x)^1.5", "mean(x, y)", "pair_mean(norm([x - other.x, y - other.y]))",
 		"where(x > 0, 1/x + log(x) + sqrt(x), 0)", "where(x == 0, 0, x^-1.5)", "where(mean(x) > 0, mean(log(x)), 0)",
 		"pair_mean(where(x != other.x, 1/(x - other.x), 0))", "sqrt(pos(x))", "sqrt(max(x, 0))", "sqrt(abs(x))", "pos(x)^0.5", "pos(x)^0.7",
 	} {

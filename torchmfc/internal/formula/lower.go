@@ -23,8 +23,13 @@ type Env struct {
 	Cells int
 	// Undifferentiable collects the parameters of discrete draws, through which no gradient passes.
 	Undifferentiable []Parameter
+	// Format1 keeps the meaning that formulas had in run folders of format 1: constants and the time are rounded like
+	// any other number, and neither a chain with == nor a condition that no step meets is refused.
+	Format1 bool
 
-	work int
+	work     int
+	rounding graph.Rounding
+	factored map[*graph.Node]factored
 }
 
 // Parameter is an argument of a distribution.
@@ -56,10 +61,16 @@ type lowering struct {
 }
 
 func (e *Env) start(f Formula, sampler *Sampler) (l *lowering, finish func()) {
-	outer := e.Graph.Origin
-	e.Graph.Origin = f.At.String()
+	if !e.Format1 {
+		f.refuseChainedEquality()
+		if e.rounding == nil {
+			e.rounding = graph.Rounding{}
+		}
+	}
+	origin, rounding := e.Graph.Origin, e.Graph.Rounding
+	e.Graph.Origin, e.Graph.Rounding = f.At.String(), e.rounding
 	l = &lowering{Env: e, Formula: f, g: e.Graph, sampler: sampler, done: map[ast.Node]Value{}}
-	return l, func() { e.Graph.Origin = outer }
+	return l, func() { e.Graph.Origin, e.Graph.Rounding = origin, rounding }
 }
 
 // Eval returns the value of f. With a nil sampler, f may not call a distribution.
@@ -184,7 +195,7 @@ func (l *lowering) name(node ast.Node, path []string) Value {
 	}
 	name := strings.Join(path, ".")
 	if v, ok := l.Lookup(name, func() Place { return l.at(node) }); ok {
-		return v
+		return l.withClock(name, v)
 	}
 	switch name {
 	case "pi", "π":
@@ -236,7 +247,11 @@ func (l *lowering) member(n *ast.MemberNode) Value {
 			}
 		}
 	}
-	return l.index(n, l.value(n.Node), l.value(n.Property))
+	v := l.value(n.Node)
+	if name, ok := n.Node.(*ast.IdentifierNode); ok && v.Shape == nil {
+		l.refuseDelay(name, name.Value, n.Property)
+	}
+	return l.index(n, v, l.value(n.Property))
 }
 
 // entry reads a constant matrix at two computed indices, in one lookup.

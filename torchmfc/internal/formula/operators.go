@@ -43,6 +43,7 @@ func (l *lowering) each(node ast.Node, build rule, args ...Value) Value {
 		l.spend(1 + len(n.Values)/16)
 		return n
 	}).from(args...)
+	v.timings = followTime(v, build, args)
 	for _, a := range args {
 		if a.Shape == nil && len(v.Nodes) > 1 {
 			v.Shared |= a.Uses & Brownian
@@ -57,7 +58,7 @@ func (l *lowering) unary(n *ast.UnaryNode) Value {
 	case "+":
 		return v
 	case "-":
-		return l.each(n, l.op(graph.Neg), v).with(v.Degree)
+		return l.asProduct(n, l.each(n, l.op(graph.Neg), v), v).with(v.Degree)
 	}
 	if !v.Truth {
 		l.at(n).Failf("not applies to a comparison, and binds tighter than one: write not (x > 0)")
@@ -68,7 +69,7 @@ func (l *lowering) unary(n *ast.UnaryNode) Value {
 func (l *lowering) truth(node ast.Node, build rule, args ...Value) Value {
 	v := l.each(node, build, args...)
 	v.Truth = true
-	return v
+	return l.asCondition(node, v)
 }
 
 // condition returns v as 0 or 1.
@@ -89,7 +90,7 @@ func (l *lowering) binary(n *ast.BinaryNode) Value {
 	case "*":
 		return l.multiply(n, a, b)
 	case "/":
-		return l.each(n, l.op(graph.Div), a, b).with(quotientDegree(a, b))
+		return l.asProduct(n, l.each(n, l.op(graph.Div), a, b), a).with(quotientDegree(a, b))
 	case "^", "**":
 		v := l.each(n, l.power, a, b)
 		return v.with(powerDegree(v, a))
@@ -110,7 +111,8 @@ func (l *lowering) binary(n *ast.BinaryNode) Value {
 	case "!=":
 		return l.truth(n, func(x ...*graph.Node) *graph.Node { return l.g.Not(l.g.Apply(graph.Equal, x...)) }, a, b)
 	case "and", "&&":
-		return l.truth(n, l.op(graph.Mul), l.condition(n, a), l.condition(n, b))
+		a, b = l.condition(n, a), l.condition(n, b)
+		return l.asProduct(n, l.truth(n, l.op(graph.Mul), a, b), a, b)
 	case "or", "||":
 		return l.truth(n, l.op(graph.Max), l.condition(n, a), l.condition(n, b))
 	}
@@ -148,7 +150,7 @@ func (l *lowering) add(node ast.Node, op graph.Op, a, b Value) Value {
 // multiply lets a scalar draw scale a vector that varies, as in speed*[cos(angle), sin(angle)].
 // Times a constant vector, the one draw would be all the randomness of every component.
 func (l *lowering) multiply(node ast.Node, a, b Value) Value {
-	v := l.each(node, l.op(graph.Mul), a, b).with(productDegree(a, b))
+	v := l.asProduct(node, l.each(node, l.op(graph.Mul), a, b), a, b).with(productDegree(a, b))
 	if a.Shape != nil {
 		a, b = b, a
 	}

@@ -36,6 +36,9 @@ var traps = []struct {
 	{regexp.MustCompile(`(@)`), "%q is not an operator; write matmul(a, b)"},
 }
 
+// quotedColumn matches a column's name as in start['x position'], which may hold any character.
+var quotedColumn = regexp.MustCompile(`\[\s*('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")\s*\]`)
+
 var gluedNumber = regexp.MustCompile(`(?:^|[^\pL\pN_.])([0-9.]+(?:[eE][-+]?[0-9]+)?)([\pL_][\pL\pN_]*)`)
 
 // Parse reads a formula that starts at the given place.
@@ -43,8 +46,9 @@ func Parse(text string, at Place) Formula {
 	if strings.TrimSpace(text) == "" {
 		at.Failf("the formula is empty")
 	}
+	unquoted := quotedColumn.ReplaceAllStringFunc(text, func(column string) string { return strings.Repeat(" ", len(column)) })
 	for _, trap := range traps {
-		if m := trap.pattern.FindStringSubmatchIndex(text); m != nil {
+		if m := trap.pattern.FindStringSubmatchIndex(unquoted); m != nil {
 			at.After(text[:m[2]]).Failf(trap.message, text[m[2]:m[3]])
 		}
 	}
@@ -55,6 +59,30 @@ func Parse(text string, at Place) Formula {
 	}
 	f.root = tree.Node
 	return f
+}
+
+// refuseChainedEquality fails at a == b == c, and at any other chain of comparisons that has == or != in it. The parser
+// would compare c with the 0 or 1 of a == b. It keeps no brackets, so only the tokens tell this from (a == b) == c.
+func (f Formula) refuseChainedEquality() {
+	tokens, _ := lexer.Lex(file.NewSource(f.text)) // It has been parsed.
+	isEquality := func(operator string) bool { return operator == "==" || operator == "!=" }
+	last := []string{""} // the comparison that is open at each depth of brackets
+	for _, token := range tokens {
+		switch open := &last[len(last)-1]; {
+		case token.Is(lexer.Bracket, "(", "["):
+			last = append(last, "")
+		case token.Is(lexer.Bracket, ")", "]"):
+			last = last[:len(last)-1]
+		case token.Is(lexer.Operator, ",", "and", "&&", "or", "||", "?", ":"):
+			*open = ""
+		case token.Is(lexer.Operator, "==", "!=", "<", "<=", ">", ">="):
+			if *open != "" && (isEquality(*open) || isEquality(token.Value)) {
+				f.place(token.From).Failf("a %[1]s b %[2]s c is not a chain of comparisons; write a %[1]s b and b %[2]s c or, "+
+					"to compare c with the first result, (a %[1]s b) %[2]s c", *open, token.Value)
+			}
+			*open = token.Value
+		}
+	}
 }
 
 // explain fails with the parser's error, in the terms of a formula.

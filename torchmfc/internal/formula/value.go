@@ -18,15 +18,16 @@ type Uses uint16
 
 // What a value may use.
 const (
-	Time      Uses = 1 << iota // t, n or a series
-	State                      // a state, a regime or the mass
-	Control                    // a control
-	StartDraw                  // a draw at time 0
-	StepDraw                   // a draw inside each_step
-	Brownian                   // a Brownian increment
-	Jump                       // a Poisson increment
-	Overall                    // overall_mean or overall_var
-	Quantile                   // quantile
+	Time          Uses = 1 << iota // t, n or a series
+	State                          // a state, a regime or the mass
+	Control                        // a control
+	StartDraw                      // a draw at time 0
+	StepDraw                       // a draw inside each_step
+	Brownian                       // a Brownian increment
+	Jump                           // a Poisson increment
+	Overall                        // overall_mean or overall_var
+	Quantile                       // quantile
+	AfterLastStep                  // a condition on time that holds after the last step only, and not just at the horizon
 
 	Increments = Brownian | Jump
 	Draws      = StartDraw | StepDraw | Brownian
@@ -53,6 +54,8 @@ type Value struct {
 	Truth  bool // each component is 0 or 1 by construction
 	// Shared holds the kinds of draw of which one scalar was repeated over the components.
 	Shared Uses
+
+	timings []timing // by component; nil unless the value reads t or n
 }
 
 // Scalar returns the value of one node.

@@ -17,6 +17,7 @@ var operators = [graph.OpCount]string{
 	graph.Min: "lesser(%s, %s)", graph.Max: "greater(%s, %s)", graph.Neg: "-%s",
 	graph.Exp: "expf(%s)", graph.Log: "logf(%s)", graph.Sqrt: "sqrtf(%s)", graph.Sin: "sinf(%s)", graph.Cos: "cosf(%s)",
 	graph.Tanh: "tanhf(%s)", graph.Abs: "fabsf(%s)", graph.Sigmoid: "sigmoid(%s)", graph.Softplus: "softplus(%s)",
+	graph.Log1p: "log1pf(%s)", graph.Erf: "erff(%s)", graph.Erfc: "erfcf(%s)", graph.Atan2: "atan2f(%s + 0.f, %s + 0.f)",
 	graph.Floor: "floorf(%s)", graph.Less: "%s < %s", graph.LessEqual: "%s <= %s", graph.Equal: "%s == %s",
 	graph.Where: "%s != 0.f ? %s : %s", graph.Gate: "%[2]s", graph.Lookup: "lookup(%[2]s, %[3]d, %[1]s)",
 }

@@ -22,9 +22,9 @@ var size = graph.Size{Populations: 2, Particles: 9}
 
 // exempt lists what a back end lacks on purpose. A fast loop that meets one of these leaves the loop to the plain engine.
 var exempt = map[string][]graph.Op{
-	"native": {graph.OverallMean, graph.Quantile, graph.GroupNorm, graph.Learned},
-	"fused":  {graph.OverallMean, graph.Quantile},
-	"onnx":   {graph.OverallMean, graph.Quantile, graph.Noise},
+	"native": {graph.OverallMean, graph.OverallLargest, graph.Quantile, graph.GroupNorm, graph.Learned},
+	"fused":  {graph.OverallMean, graph.OverallLargest, graph.Largest, graph.Quantile},
+	"onnx":   {graph.OverallMean, graph.OverallLargest, graph.Quantile, graph.Noise},
 }
 
 // samples returns, for each operation that a back end must have, a scalar that uses it and depends on the state x.
@@ -47,17 +47,19 @@ func samples(t *testing.T, g *graph.Graph, x *graph.Node, backend string) (nodes
 	all := map[graph.Op]*graph.Node{
 		graph.Const: positive, graph.Variable: x, graph.Dense: y, graph.Pick: z, graph.Other: pair, graph.Pair: pair,
 		graph.Flatten: spread, graph.Spread: spread,
-		graph.Table:       g.Mul(y, g.Table(graph.Time, 1, []float64{1, 2, 3})),
-		graph.Noise:       g.Mul(y, g.Noise("noise", graph.Own, graph.Normal)),
-		graph.Lookup:      g.Lookup([]float64{3, 5}, g.Apply(graph.Less, y, z)),
-		graph.Where:       g.Apply(graph.Where, g.Apply(graph.Less, y, z), positive, y),
-		graph.Mean:        g.Mean(y),
-		graph.OverallMean: g.OverallMean(y),
-		graph.Quantile:    g.Quantile(y, 0.3),
-		graph.Histogram:   dense("histogram", 1, histogram),
-		graph.Conv:        dense("conv", 1, g.Conv(line, 3, histogram)),
-		graph.GroupNorm:   dense("norm", 1, g.GroupNorm(layer(vector("scale", 8), vector("shift", 8)), 2, dense("wide", 8, x))),
-		graph.Learned:     dense("learned", 1, g.Learned(layer(vector("rows", size.Particles, 4), nil))),
+		graph.Table:          g.Mul(y, g.Table(graph.Time, 1, []float64{1, 2, 3})),
+		graph.Noise:          g.Mul(y, g.Noise("noise", graph.Own, graph.Normal)),
+		graph.Lookup:         g.Lookup([]float64{3, 5}, g.Apply(graph.Less, y, z)),
+		graph.Where:          g.Apply(graph.Where, g.Apply(graph.Less, y, z), positive, y),
+		graph.Mean:           g.Mean(y),
+		graph.OverallMean:    g.OverallMean(y),
+		graph.Largest:        g.Largest(y),
+		graph.OverallLargest: g.OverallLargest(y),
+		graph.Quantile:       g.Quantile(y, 0.3),
+		graph.Histogram:      dense("histogram", 1, histogram),
+		graph.Conv:           dense("conv", 1, g.Conv(line, 3, histogram)),
+		graph.GroupNorm:      dense("norm", 1, g.GroupNorm(layer(vector("scale", 8), vector("shift", 8)), 2, dense("wide", 8, x))),
+		graph.Learned:        dense("learned", 1, g.Learned(layer(vector("rows", size.Particles, 4), nil))),
 	}
 	for op := range graph.OpCount {
 		if all[op] == nil && op.Elementwise() {
@@ -104,7 +106,8 @@ func TestFastLoopsHaveEveryOperation(t *testing.T) {
 	for name, backend := range map[string]func(e *plain.Engine) plain.Backend{
 		"native": func(e *plain.Engine) plain.Backend { return cpu.New(e.Session, 1<<30) },
 		"fused": func(e *plain.Engine) plain.Backend {
-			return fused.New(e, &emulator.Device{Session: e.Session, Card: emulator.T4}, 1<<30)
+			options := fused.Options{Strict: true, TapeBytes: func(*graph.Program, graph.Size) int64 { return 1 << 30 }}
+			return fused.New(t.Context(), e, &emulator.Device{Session: e.Session, Card: emulator.T4}, options)
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -1,6 +1,9 @@
 package graph
 
-import "slices"
+import (
+	"math"
+	"slices"
+)
 
 // Pullback is the derivative rule of an elementwise node: given the gradient of n, it returns the
 // share that goes to argument i. The share is not summed over axes that the argument lacks.
@@ -44,6 +47,14 @@ func (d derivative) power() *Node {
 		return d.Apply(Where, exponent, d.times(d.Mul(exponent, d.Apply(Pow, base, d.Shift(exponent, -1)))), d.Const(0))
 	}
 	return d.Apply(Where, base, d.times(d.Mul(d.n, d.Apply(Log, base))), d.Const(0))
+}
+
+func (d derivative) erf() *Node {
+	return d.times(d.Scale(d.Apply(Exp, d.Neg(d.Square(d.x[0]))), 2/math.SqrtPi))
+}
+
+func (d derivative) angle() *Node {
+	return d.times(d.Div(d.Scale(d.x[1-d.i], float64(1-2*d.i)), d.Add(d.Square(d.x[0]), d.Square(d.x[1]))))
 }
 
 // Backward differentiates through elementwise nodes. Given the gradients of the outputs, it

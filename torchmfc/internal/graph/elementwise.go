@@ -52,18 +52,29 @@ func (g *Graph) fold(n *Node) *Node {
 		length = max(length, len(a.Values))
 	}
 	values, x := make([]float64, length), make([]float64, len(n.Args))
+	var errs []float64
 	for i := range values {
 		for j, a := range n.Args {
 			if x[j] = a.Value; a.Op == Table {
 				x[j] = a.Values[i]
 			}
 		}
-		values[i] = n.Compute(x...)
+		if g.Rounding == nil {
+			values[i] = n.Compute(x...)
+			continue
+		}
+		result := g.Rounding.compute(n, i, x)
+		if values[i] = result.value; result.err > 0 {
+			if errs == nil {
+				errs = make([]float64, length)
+			}
+			errs[i] = result.err
+		}
 	}
 	if n.Axes == 0 {
-		return g.Const(values[0])
+		return g.Rounding.record(g.Const(values[0]), errs)
 	}
-	return g.Table(n.Axes, 1, values)
+	return g.Rounding.record(g.Table(n.Axes, 1, values), errs)
 }
 
 // simplify returns a cheaper node for the operation, or nil.
@@ -190,7 +201,7 @@ func (g *Graph) guard(taken, branch *Node) *Node {
 		}
 		return nil
 	}) {
-		source := n.Op == Div || n.Op == Pow || n.Op == Exp || n.Op == Log || n.Op == Sqrt || n.Op == Lookup
+		source := n.Op == Div || n.Op == Pow || n.Op == Exp || n.Op == Log || n.Op == Log1p || n.Op == Sqrt || n.Op == Atan2 || n.Op == Lookup
 		if !crosses(n) || !source && !slices.ContainsFunc(n.Args, func(a *Node) bool { return risky[a] != nil }) {
 			continue
 		}

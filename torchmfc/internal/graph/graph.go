@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"math"
+	"slices"
 	"sync/atomic"
 )
 
@@ -23,6 +24,8 @@ type Graph struct {
 	Origin string
 	// Limit, if positive, is the most nodes that the graph may hold.
 	Limit int
+	// Rounding, if not nil, is used and filled as nodes are folded.
+	Rounding Rounding
 
 	known map[identity]*Node
 }
@@ -126,6 +129,25 @@ func (g *Graph) OverallMean(x *Node) *Node {
 	return g.intern(Node{Op: OverallMean, Args: []*Node{x}, Axes: x.Axes &^ Population, Width: x.Width})
 }
 
+// Largest returns the largest value of a scalar x within each population.
+func (g *Graph) Largest(x *Node) *Node {
+	switch {
+	case !x.Axes.Has(Particle):
+		return x
+	case x.Op == Table:
+		return g.Const(slices.Max(x.Values))
+	}
+	return g.intern(Node{Op: Largest, Args: []*Node{x}, Axes: x.Axes &^ Particle, Width: 1})
+}
+
+// OverallLargest returns the largest value of a scalar x in all populations of a batch.
+func (g *Graph) OverallLargest(x *Node) *Node {
+	if x = g.Largest(x); !x.Axes.Has(Population) {
+		return x
+	}
+	return g.intern(Node{Op: OverallLargest, Args: []*Node{x}, Axes: x.Axes &^ Population, Width: 1})
+}
+
 // Quantile returns the quantile of x at a level in [0, 1] within each population.
 func (g *Graph) Quantile(x *Node, level float64) *Node {
 	if !x.Axes.Has(Particle) {
@@ -147,6 +169,10 @@ func (g *Graph) rebuild(n *Node, args []*Node) *Node {
 		return g.Mean(args[0])
 	case n.Op == OverallMean:
 		return g.OverallMean(args[0])
+	case n.Op == Largest:
+		return g.Largest(args[0])
+	case n.Op == OverallLargest:
+		return g.OverallLargest(args[0])
 	case n.Op == Quantile:
 		return g.Quantile(args[0], n.Value)
 	case n.Op == Other:

@@ -29,6 +29,10 @@ const (
 	Abs // gradient 0 at 0
 	Sigmoid
 	Softplus
+	Log1p
+	Erf
+	Erfc  // 1 - erf, accurate in the upper tail
+	Atan2 // the angle of the point (Args[1], Args[0]), in (-pi, pi]; -0 counts as 0
 	Floor
 	Less // comparisons give 0 or 1
 	LessEqual
@@ -37,11 +41,13 @@ const (
 	Gate   // Args[1], passing a gradient only where Args[0] is not 0
 	Lookup // Values[Args[0]]; NaN unless the index is whole and in range. No gradient
 
-	Mean        // over the particles of a population
-	OverallMean // over particles and populations
-	Quantile    // over the particles, interpolated linearly. No gradient
-	Other       // the partner's value of Args[0]
-	Pair        // reduces each argument over the partners that Pairs names; one component an argument
+	Mean           // over the particles of a population
+	OverallMean    // over particles and populations
+	Largest        // over the particles of a population. No gradient
+	OverallLargest // over particles and populations. No gradient
+	Quantile       // over the particles, interpolated linearly. No gradient
+	Other          // the partner's value of Args[0]
+	Pair           // reduces each argument over the partners that Pairs names; one component an argument
 
 	Pick      // component Index of a feature
 	Flatten   // all particles' arguments as one common feature, particle by particle

@@ -93,6 +93,8 @@ func explain(n *graph.Node) string {
 		return "an index is out of range, or a jump rate is negative or too high for one step"
 	case n.Op == graph.Pair:
 		return "a mean over pairs is not finite; for a kernel that is infinite at distance 0, use others_mean"
+	case n.Op == graph.Const && graph.Finite(n.Value), n.Op == graph.Table && graph.Finite(slices.Max(n.Values)-slices.Min(n.Values)):
+		return "a constant is beyond the range of float32, which ends at 3.4e38; use larger units, or write inf for no limit"
 	case n.Args == nil:
 		return "a number is not finite"
 	default:

@@ -106,7 +106,11 @@ func (e *Engine) constant(what any, part string, build func() torch.Tensor) torc
 }
 
 // number returns v as a tensor, which libtorch combines with another faster than it does a scalar.
+// Beyond the range of float32 it is infinite, as in the fast loops; libtorch would refuse to convert it.
 func (e *Engine) number(v float64) torch.Tensor {
+	if e.Options.DType == torch.Float32 {
+		v = float64(float32(v))
+	}
 	return e.constant(math.Float64bits(v), "", func() torch.Tensor { return e.Session.Full(e.Options, v, 1, 1, 1, 1) })
 }
 

@@ -37,6 +37,10 @@ func init() {
 		graph.Abs:       unary(torch.Tensor.Abs),
 		graph.Sigmoid:   unary(torch.Tensor.Sigmoid),
 		graph.Softplus:  unary(torch.Tensor.Softplus),
+		graph.Log1p:     unary(torch.Tensor.Log1p),
+		graph.Erf:       unary(torch.Tensor.Erf),
+		graph.Erfc:      unary(torch.Tensor.Erfc),
+		graph.Atan2:     (*frame).atan2,
 		graph.Floor:     unary(func(x torch.Tensor) torch.Tensor { return x.Detach().Floor() }),
 		graph.Less:      (*frame).compare,
 		graph.LessEqual: (*frame).compare,
@@ -45,10 +49,12 @@ func init() {
 		graph.Gate:      func(f *frame, n *graph.Node) torch.Tensor { return gate(f.truth(n.Args[0]), f.value(n.Args[1])) },
 		graph.Lookup:    (*frame).lookup,
 
-		graph.Mean:        unary(func(x torch.Tensor) torch.Tensor { return x.Mean(particleDim) }),
-		graph.OverallMean: unary(func(x torch.Tensor) torch.Tensor { return x.Mean(populationDim) }),
-		graph.Quantile:    (*frame).quantile,
-		graph.Pair:        (*frame).pair,
+		graph.Mean:           unary(func(x torch.Tensor) torch.Tensor { return x.Mean(particleDim) }),
+		graph.OverallMean:    unary(func(x torch.Tensor) torch.Tensor { return x.Mean(populationDim) }),
+		graph.Largest:        unary(func(x torch.Tensor) torch.Tensor { return x.Detach().Largest(particleDim) }),
+		graph.OverallLargest: unary(func(x torch.Tensor) torch.Tensor { return x.Detach().Largest(populationDim) }),
+		graph.Quantile:       (*frame).quantile,
+		graph.Pair:           (*frame).pair,
 
 		graph.Pick:      func(f *frame, n *graph.Node) torch.Tensor { return f.value(n.Args[0]).Narrow(widthDim, n.Index, 1) },
 		graph.Flatten:   (*frame).flatten,
@@ -100,6 +106,11 @@ func (f *frame) add(n *graph.Node) torch.Tensor {
 		}
 	}
 	return f.value(n.Args[0]).Add(f.value(n.Args[1]))
+}
+
+// atan2 adds 0 to its arguments, which turns -0 into 0.
+func (f *frame) atan2(n *graph.Node) torch.Tensor {
+	return f.value(n.Args[0]).Add(f.number(0)).Atan2(f.value(n.Args[1]).Add(f.number(0)))
 }
 
 func (f *frame) compare(n *graph.Node) torch.Tensor { return f.truth(n).To(f.Options) }

@@ -80,7 +80,7 @@ func newLoader(src Source, sets []string, root *entry) *loader {
 		levels: map[*graph.Node]int{}, contents: map[string][]float64{},
 	}
 	l.Source.Files = map[string][]byte{}
-	l.env = &formula.Env{Graph: g, Lookup: l.lookup, Names: func() []string { return slices.Collect(maps.Keys(l.definitions)) }}
+	l.env = &formula.Env{Graph: g, Format1: src.Format1, Lookup: l.lookup, Names: func() []string { return slices.Collect(maps.Keys(l.definitions)) }}
 	return l
 }
 

@@ -207,6 +207,11 @@ func (c context) check(at formula.Place, v formula.Value) {
 			at.Failf("%s cannot use %s", c.what, use.name)
 		}
 	}
+	// What may use a control is computed at the steps only, and not at the horizon. A report has no effect.
+	if v.Uses&formula.AfterLastStep != 0 && c.forbidden&formula.Control == 0 && c.forbidden&formula.Quantile != 0 {
+		at.Failf("a condition on time is never true in %s: it holds only after the last step, which starts at T - dt; "+
+			"write t >= T - dt for that step, or take more steps", c.what)
+	}
 	finite(at, v)
 }
 

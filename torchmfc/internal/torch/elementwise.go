@@ -19,6 +19,9 @@ var (
 	opNeg        = op("neg")
 	opExp        = op("exp")
 	opLog        = op("log")
+	opLog1p      = op("log1p")
+	opErf        = op("erf")
+	opErfc       = op("erfc")
 	opSqrt       = op("sqrt")
 	opSin        = op("sin")
 	opCos        = op("cos")
@@ -99,6 +102,15 @@ func (t Tensor) Exp() Tensor { return t.call(opExp).one() }
 
 // Log returns the natural logarithm.
 func (t Tensor) Log() Tensor { return t.call(opLog).one() }
+
+// Log1p returns log(1 + t), accurately also for a small t.
+func (t Tensor) Log1p() Tensor { return t.call(opLog1p).one() }
+
+// Erf returns the error function.
+func (t Tensor) Erf() Tensor { return t.call(opErf).one() }
+
+// Erfc returns 1 - erf(t), accurately also for a large t.
+func (t Tensor) Erfc() Tensor { return t.call(opErfc).one() }
 
 // Sqrt returns the square root.
 func (t Tensor) Sqrt() Tensor { return t.call(opSqrt).one() }

@@ -35,7 +35,10 @@ const (
 	TanhBack
 	ReLUBack
 	MulAdd // a·b + c
-	Where  // b where a is not 0, otherwise c
+	Erf
+	Erfc
+	Atan2 // of (b, a), with -0 as 0
+	Where // b where a is not 0, otherwise c
 	opCount
 )
 
@@ -68,6 +71,9 @@ var portable = [opCount]func(a, b, c float64) float64{
 	TanhBack:    func(a, b, _ float64) float64 { return a * (1 - b*b) },
 	ReLUBack:    func(a, b, _ float64) float64 { return pick(b <= 0, 0, a) },
 	MulAdd:      func(a, b, c float64) float64 { return a*b + c },
+	Erf:         func(a, _, _ float64) float64 { return math.Erf(a) },
+	Erfc:        func(a, _, _ float64) float64 { return math.Erfc(a) },
+	Atan2:       func(a, b, _ float64) float64 { return math.Atan2(a+0, b+0) },
 	Where:       func(a, b, c float64) float64 { return pick(a != 0, b, c) },
 }
 

@@ -27,7 +27,7 @@ var direct = map[graph.Op]simd.Op{
 	graph.Min: simd.Min, graph.Max: simd.Max, graph.Exp: simd.Exp, graph.Log: simd.Log, graph.Sqrt: simd.Sqrt,
 	graph.Sin: simd.Sin, graph.Cos: simd.Cos, graph.Tanh: simd.Tanh, graph.Abs: simd.Abs, graph.Sigmoid: simd.Sigmoid,
 	graph.Floor: simd.Floor, graph.Less: simd.Less, graph.LessEqual: simd.LessEqual, graph.Equal: simd.Equal,
-	graph.Where: simd.Where, graph.Pow: simd.Pow,
+	graph.Where: simd.Where, graph.Pow: simd.Pow, graph.Erf: simd.Erf, graph.Erfc: simd.Erfc, graph.Atan2: simd.Atan2,
 }
 
 func compile(inputs, outputs []*graph.Node) *Program {
@@ -80,6 +80,8 @@ func (c *compiler) lower(n *graph.Node, x []term) term {
 		return c.apply(simd.Div, x...)
 	case n.Op == graph.Softplus:
 		return c.softplus(x[0])
+	case n.Op == graph.Log1p:
+		return c.log1p(x[0])
 	case n.Op == graph.Lookup:
 		return term{c.emit(instruction{args: [3]int{c.plain(x[0]), none, none}, lookup: n}), 1}
 	}
@@ -174,13 +176,18 @@ func (c *compiler) power(x term, p float64) term {
 	return c.mul(c.mul(half, half), x)
 }
 
-// softplus is max(x, 0) + log(1 + e) for e = exp(-|x|). The ratio e / ((1 + e) - 1) undoes the rounding of 1 + e.
+// softplus is max(x, 0) + log(1 + exp(-|x|)), which cannot overflow.
 func (c *compiler) softplus(x term) term {
-	e := c.apply(simd.Exp, term{c.apply(simd.Abs, x).slot, -1})
-	sum := c.add(e, c.number(1))
+	log := c.log1p(c.apply(simd.Exp, term{c.apply(simd.Abs, x).slot, -1}))
+	return c.add(c.apply(simd.ReLU, x), log)
+}
+
+// log1p is log(1 + x) times x / ((1 + x) - 1), a ratio that undoes the rounding of 1 + x.
+func (c *compiler) log1p(x term) term {
+	x = term{c.plain(x), 1}
+	sum := c.add(x, c.number(1))
 	rounded := c.add(sum, c.number(-1))
-	log := c.mul(c.apply(simd.Log, sum), c.apply(simd.Div, e, rounded))
-	return c.add(c.apply(simd.ReLU, x), c.apply(simd.Where, rounded, log, e))
+	return c.apply(simd.Where, rounded, c.mul(c.apply(simd.Log, sum), c.apply(simd.Div, x, rounded)), x)
 }
 
 // uses counts the readers of each slot.

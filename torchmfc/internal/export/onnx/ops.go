@@ -22,7 +22,8 @@ func init() {
 		graph.Pow: same("Pow"), graph.Min: same("Min"), graph.Max: same("Max"), graph.Neg: same("Neg"),
 		graph.Exp: same("Exp"), graph.Log: same("Log"), graph.Sqrt: same("Sqrt"), graph.Abs: same("Abs"),
 		graph.Sin: same("Sin"), graph.Cos: same("Cos"), graph.Tanh: same("Tanh"), graph.Floor: same("Floor"),
-		graph.Sigmoid: same("Sigmoid"), graph.Softplus: same("Softplus"),
+		graph.Sigmoid: same("Sigmoid"), graph.Softplus: same("Softplus"), graph.Erf: same("Erf"),
+		graph.Erfc: (*translator).erfc, graph.Log1p: (*translator).log1p, graph.Atan2: (*translator).atan2,
 		graph.Less: truth("Less"), graph.LessEqual: truth("LessOrEqual"), graph.Equal: truth("Equal"),
 		graph.Where: func(t *translator, _ *graph.Node, x []value) value {
 			return t.op("Where", t.cast(x[0], typeBool), x[1], x[2])
@@ -30,8 +31,9 @@ func init() {
 		graph.Gate:   func(_ *translator, _ *graph.Node, x []value) value { return x[1] },
 		graph.Lookup: (*translator).lookup,
 
-		graph.Mean: func(t *translator, _ *graph.Node, x []value) value { return t.mean(t.perParticle(x[0]), 0) },
-		graph.Pair: (*translator).pair,
+		graph.Mean:    func(t *translator, _ *graph.Node, x []value) value { return t.mean(t.perParticle(x[0]), 0) },
+		graph.Largest: func(t *translator, _ *graph.Node, x []value) value { return t.op("ReduceMax", x[0], t.ints(0)) },
+		graph.Pair:    (*translator).pair,
 
 		graph.Pick: func(t *translator, n *graph.Node, x []value) value { return t.column(x[0], n.Index) },
 		graph.Flatten: func(t *translator, _ *graph.Node, x []value) value {

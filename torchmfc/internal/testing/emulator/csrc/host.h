@@ -38,7 +38,7 @@ using emulator::block_index, emulator::count_one, emulator::fence, emulator::loa
 
 extern "C" {
 float fabsf(float), floorf(float), sqrtf(float), expf(float), exp2f(float), logf(float), log1pf(float), sinf(float),
-    cosf(float), tanhf(float), powf(float, float);
+    cosf(float), tanhf(float), erff(float), erfcf(float), powf(float, float), atan2f(float, float);
 }
 
 template <class T>
