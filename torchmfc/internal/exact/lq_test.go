@@ -87,20 +87,43 @@ cost = {running = %q, terminal = %q}
 %s`, init, d, control, running, terminal, more)
 }
 
+// With nothing to steer, the optimum of x^2 + x is the draw's second moment plus its mean. Both are closed forms.
 func TestLQMomentsOfDraws(t *testing.T) {
-	for init, meanSquare := range map[string]float64{
-		"exponential(2)":              0.5,
-		"exp(normal(0, 0.5))":         math.Exp(0.5),
-		"bernoulli(0.001)":            0.001,
-		"randint(1, 6)":               91.0 / 6,
-		"abs(normal(0, 1))":           1,
-		"uniform(1, 3)*normal(2, 1)":  13.0 / 3 * 5,
-		"max(normal(0, 1), 0) - 1e-9": 0.5,
-	} {
-		lq, err := exact.Solve(testbed.Load(t, scalarProblem(init, "0", "", "u^2", "x^2", "")), 10)
-		if err != nil || lq == nil || math.Abs(lq.Optimal-meanSquare) > 1e-8*meanSquare {
-			t.Errorf("%s: got %+v, %v; want %v", init, lq, err, meanSquare)
+	check := func(name, text string, mean, variance, tolerance float64) {
+		lq, err := exact.Solve(testbed.Load(t, text), 10)
+		if want := variance + mean*mean + mean; err != nil || lq == nil || math.Abs(lq.Optimal-want) > tolerance*want {
+			t.Errorf("%s: got %+v, %v; want %v", name, lq, err, want)
 		}
+	}
+	for draw, m := range map[string][2]float64{
+		"normal(2, 3)":                      {2, 9},
+		"uniform(1, 4)":                     {2.5, 0.75},
+		"exponential(2)":                    {0.5, 0.25},
+		"exponential(1e-3)":                 {1e3, 1e6},
+		"bernoulli(0.001)":                  {0.001, 0.001 * 0.999},
+		"bernoulli(0.5)":                    {0.5, 0.25},
+		"randint(1, 6)":                     {3.5, 35.0 / 12},
+		"randint(-3, 1020)":                 {508.5, (1024*1024 - 1) / 12.0},
+		"randint(0, 999999)":                {499999.5, (1e12 - 1) / 12},
+		"abs(randint(-512, 511))":           {256, (1024*1024-1)/12.0 + 0.25 - 256*256},
+		"floor(exponential(0.5))":           {1 / math.Expm1(0.5), math.Exp(0.5) / math.Pow(math.Expm1(0.5), 2)},
+		"exp(normal(0, 0.5))":               {math.Exp(0.125), math.Exp(0.5) - math.Exp(0.25)},
+		"abs(normal(0, 1))":                 {math.Sqrt(2 / math.Pi), 1 - 2/math.Pi},
+		"max(normal(0, 1), 0)":              {math.Sqrt(0.5 / math.Pi), 0.5 - 0.5/math.Pi},
+		"normal_cdf(normal(0, 1))":          {0.5, 1.0 / 12},
+		"abs(uniform(0, 1) - 0.3) < 0.0001": {2e-4, 2e-4 * (1 - 2e-4)},
+		"uniform(1, 3)*normal(2, 1)":        {4, 13.0/3*5 - 16},
+	} {
+		check(draw, scalarProblem(draw, "0", "", "u^2", "x^2 + x", ""), m[0], m[1], 1e-8)
+	}
+	// A simulated count leaves out a tail of probability 1e-10 at each step, which weighs more in a second moment.
+	const truncation = 1e-7
+	for _, rate := range []float64{0.01, 1.0 / 3, 0.5, 1, 2, 3, 7, 40, 500} {
+		noises := fmt.Sprintf(`common_noise = {P = "poisson(%v)", size = "each_step(exponential(0.5))"}`, rate)
+		check(noises, scalarProblem("0", "dP", "", "u^2", "x^2 + x", noises), rate, rate, truncation)
+		// Each of the four steps adds size*count, with E size = 2, E size² = 8 and E count² = m + m².
+		m := rate / 4
+		check(noises, strings.Replace(scalarProblem("0", "x + size*dP", "", "u^2", "x^2 + x", noises), ", d =", ", next =", 1), 2*rate, 4*(8*(m+m*m)-4*m*m), truncation)
 	}
 }
 
