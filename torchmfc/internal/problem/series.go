@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 	"sort"
+	"strconv"
 
 	"github.com/torchmfc/torchmfc/torchmfc/internal/formula"
 )
@@ -103,11 +104,7 @@ func (s *seriesReader) checkReach(dt float64) {
 	if first := s.timeCell(0); times[0] > s.slack && s.keys.child("start").present() {
 		s.failAt(0, "the series starts at %s, which is after start", first)
 	} else if times[0] > s.slack {
-		hint := ""
-		if times[0] >= leastCompactDate {
-			hint = `, or for dates and Unix times a unit, such as unit = "hour"`
-		}
-		s.failAt(0, "the series starts at time %s, and the problem at 0; to begin with this row, set start = %v%s", first, times[0]*s.scale(), hint)
+		s.failAt(0, "the series starts at time %s, and the problem at 0; %s", first, s.lateStartRemedy())
 	}
 	if reach := map[bool]float64{false: end, true: times[last]}[s.linear]; reach < s.horizon-s.slack {
 		s.failAt(last, "the series reaches time %.6g, and the horizon is %v", reach, s.horizon)
@@ -129,6 +126,20 @@ func (s *seriesReader) checkReach(dt float64) {
 			s.failAt(last, "the series is exactly %v times as long as the horizon, so its unit of time may be another; %s", ratio, remedy)
 		}
 	}
+}
+
+func (s *seriesReader) lateStartRemedy() string {
+	first, _ := s.clock[0].number(0)
+	remedy := "to begin with this row, set start = " + strconv.FormatFloat(first, 'f', -1, 64)
+	const day1970, day2100 = 25569, 73051 // as spreadsheets number them
+	switch {
+	case s.keys.child("scale").present():
+	case first >= leastCompactDate:
+		return `for dates and Unix times, say what one unit of t is, as in unit = "hour"; otherwise, ` + remedy
+	case day1970 <= first && first <= day2100:
+		return remedy + `, and if these are a spreadsheet's dates also scale to the days in one unit of t, such as scale = "1/24" for hours`
+	}
+	return remedy
 }
 
 // rowAt returns the last row that is not after t, or the first if all are.
@@ -204,7 +215,8 @@ func (s *seriesReader) openHole(c *curve, row int, missing string) {
 		s.failAt(row+1, "the series is evenly spaced, but has a gap from %s to %s; add the missing rows, or %s%s", s.timeCell(row), s.timeCell(row+1), missingRemedy, hint)
 	}
 	least, most := max(1, math.Floor(-from/gap)), min(count-1, math.Ceil((s.horizon-from)/gap))
-	if most-least+float64(len(c.times)) > maxRows {
+	const countable = 1 << 52 // beyond which k++ changes nothing
+	if !(count < countable) || most-least+float64(len(c.times)) > maxRows {
 		s.failAt(row+1, "with its gaps filled in, the series would have more than %d rows", maxRows)
 	}
 	for k := least; k <= most; k++ {

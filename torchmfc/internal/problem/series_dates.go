@@ -90,7 +90,7 @@ func (s *seriesReader) suggestFormat() string {
 func (f dateFormat) parse(text string) (stamp, bool) {
 	if f.written == unixFormat {
 		t, ok := parsePlain(text)
-		for t >= 1e11 { // milliseconds, microseconds or nanoseconds
+		for ok && t >= 1e11 { // milliseconds, microseconds or nanoseconds
 			t /= 1000
 		}
 		return stamp{wall: t, zoned: true, hasDate: true}, ok
