@@ -21,6 +21,7 @@ import (
 
 	"github.com/torchmfc/torchmfc/torchmfc/internal/fault"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/torch"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/torch/libtorch"
 )
 
 // The files beside each run folder, by their extension.
@@ -146,6 +147,7 @@ func (g *Grid) attempt(ctx context.Context, p Point, train []string, logs *os.Fi
 	var out bytes.Buffer
 	command := exec.CommandContext(ctx, train[0], slices.Concat(train[1:], p.Args)...)
 	command.Dir, command.Stdout, command.Stderr = g.dir, &out, logs
+	command.Env = append(command.Environ(), libtorch.AbsolutePaths()...)
 	command.Cancel = func() error { return command.Process.Signal(syscall.SIGTERM) }
 	// If the sweep is killed, the run saves and stops. Linux sends this signal when the thread that
 	// started the child ends, so the goroutine stays on its thread until the child has exited.

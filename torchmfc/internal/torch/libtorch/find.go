@@ -1,10 +1,16 @@
 package libtorch
 
 import (
+	"cmp"
+	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"runtime"
+	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/torchmfc/torchmfc/torchmfc/internal/fault"
@@ -12,10 +18,13 @@ import (
 
 // find returns the libtorch that LIBTORCH names, or else the first suitable one from our cache,
 // CONDA_PREFIX and Python's torch. It returns "" if there is none.
-func find(build Build) (string, error) {
+func find(build Build, log io.Writer) (string, error) {
 	if root := os.Getenv("LIBTORCH"); root != "" {
 		if !isLibtorch(root) {
 			return "", fault.Device.Errorf("LIBTORCH=%s lacks lib/libtorch_cpu.so or include/ATen", root)
+		}
+		if version := tooOld(root); version != "" {
+			return "", fault.Device.Errorf("LIBTORCH=%s is version %s, and torchmfc needs %s or later; unset it to have %s installed", root, version, oldestVersion, Version)
 		}
 		if build == CUDA && !hasCUDA(root) {
 			return "", fault.Device.Errorf("LIBTORCH=%s has no CUDA; unset it or name another", root)
@@ -35,6 +44,8 @@ func find(build Build) (string, error) {
 	} {
 		switch root := place(); {
 		case root == "" || !isLibtorch(root):
+		case tooOld(root) != "":
+			fmt.Fprintf(log, "passing over libtorch %s in %s, since torchmfc needs %s or later\n", tooOld(root), root, oldestVersion)
 		case preferred == CPU || hasCUDA(root):
 			return root, nil
 		case fallback == "" && build != CUDA:
@@ -46,6 +57,40 @@ func find(build Build) (string, error) {
 
 func isLibtorch(root string) bool {
 	return exists(root, "lib/libtorch_cpu.so") && exists(root, "include/ATen")
+}
+
+// The oldest libtorch for which the shim compiles.
+const (
+	oldestMajor, oldestMinor = 2, 8
+	oldestVersion            = "2.8"
+)
+
+var versionDefines = regexp.MustCompile(`(?s)#define TORCH_VERSION_MAJOR (\d+).*#define TORCH_VERSION_MINOR (\d+)`)
+
+// tooOld returns the version of a libtorch that is too old, and otherwise "".
+// Recent releases define their version in another header.
+func tooOld(root string) string {
+	header, _ := os.ReadFile(filepath.Join(root, "include/torch/csrc/api/include/torch/version.h"))
+	m := versionDefines.FindStringSubmatch(string(header))
+	if m == nil {
+		return ""
+	}
+	major, _ := strconv.Atoi(m[1])
+	minor, _ := strconv.Atoi(m[2])
+	if slices.Compare([]int{major, minor}, []int{oldestMajor, oldestMinor}) >= 0 {
+		return ""
+	}
+	return m[1] + "." + m[2]
+}
+
+// beside returns the matches of a pattern in the folder that holds root. If root is a link, those beside its target come first.
+func beside(root, pattern string) (matches []string) {
+	target, _ := filepath.EvalSymlinks(root)
+	for _, path := range slices.Compact([]string{cmp.Or(target, root), root}) {
+		found, _ := filepath.Glob(filepath.Join(path, "..", pattern))
+		matches = append(matches, found...)
+	}
+	return matches
 }
 
 func hasCUDA(root string) bool { return exists(root, "lib/libtorch_cuda.so") }
@@ -82,8 +127,7 @@ func cudaFolders(root string) []string {
 	}
 	var folders []string
 	if root != "" {
-		folders, _ = filepath.Glob(filepath.Join(root, "../nvidia/*"))
-		folders = append(folders, filepath.Join(root, target))
+		folders = append(beside(root, "nvidia/*"), filepath.Join(root, target))
 	}
 	for _, toolkit := range []string{os.Getenv("CUDA_HOME"), os.Getenv("CONDA_PREFIX"), "/usr/local/cuda"} {
 		if toolkit != "" {
@@ -99,7 +143,7 @@ func cudaHeaders(root string) []string {
 	var folders []string
 	for _, header := range []string{"cuda_runtime.h", "cuda.h", "crt/host_config.h"} {
 		found := false
-		for _, folder := range append(cudaFolders(root), filepath.Join(root, "../triton/backends/nvidia")) {
+		for _, folder := range append(cudaFolders(root), beside(root, "triton/backends/nvidia")...) {
 			if found = exists(folder, "include", header); found {
 				folders = append(folders, filepath.Join(folder, "include"))
 				break

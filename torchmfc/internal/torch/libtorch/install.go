@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"time"
 
 	"github.com/torchmfc/torchmfc/torchmfc/internal/fault"
 )
@@ -51,7 +52,7 @@ func InstallNVRTC(ctx context.Context, log io.Writer) error { return install(ctx
 // installLibtorch puts the pinned libtorch into the cache and returns its root.
 func installLibtorch(ctx context.Context, o Options) (string, error) {
 	if o.Install == Never || o.Install == UnlessForbidden && os.Getenv("TORCHMFC_NO_INSTALL") != "" {
-		return "", fault.Device.Errorf("no libtorch found; run `torchmfc setup`, or set LIBTORCH")
+		return "", fault.Device.Errorf("no libtorch %s or later found; run `torchmfc setup`, or set LIBTORCH", oldestVersion)
 	}
 	if _, err := findCompiler(); err != nil {
 		return "", err // Better now than after the download.
@@ -89,6 +90,10 @@ func download(ctx context.Context, build Build, folder string, log io.Writer) er
 	}
 	for _, name := range []string{"micromamba", "mamba", "conda"} {
 		if conda, err := exec.LookPath(name); err == nil {
+			began := time.Now()
+			defer showProgress(log, func() string {
+				return fmt.Sprintf("%s has been at work for %v", name, time.Since(began).Round(time.Second))
+			})()
 			return fromConda(ctx, conda, build, folder)
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -58,7 +59,7 @@ func Prepare(ctx context.Context, o Options) (Paths, error) {
 	var root string
 	var err error
 	if o.Install != Own {
-		root, err = find(o.Build)
+		root, err = find(o.Build, o.Log)
 	}
 	if err == nil && root == "" {
 		root, err = installLibtorch(ctx, o)
@@ -80,6 +81,19 @@ func CacheDir() (string, error) {
 		return "", fault.Storage.Errorf("no cache folder: %w; set TORCHMFC_CACHE", err)
 	}
 	return filepath.Join(dir, "torchmfc"), nil
+}
+
+// AbsolutePaths returns NAME=VALUE for each variable of this package that holds a relative path, with the
+// path made absolute. A process that starts in another folder needs them.
+func AbsolutePaths() (variables []string) {
+	for _, name := range []string{"LIBTORCH", "TORCHMFC_CACHE", "TORCHMFC_SHIM", "TORCHMFC_NVRTC", "CUDA_HOME", "CONDA_PREFIX"} {
+		value := os.Getenv(name)
+		searched := name == "TORCHMFC_NVRTC" && !strings.Contains(value, "/") // by the dynamic loader
+		if path, err := filepath.Abs(value); err == nil && value != "" && !filepath.IsAbs(value) && !searched {
+			variables = append(variables, name+"="+path)
+		}
+	}
+	return variables
 }
 
 // once calls create unless path exists, while other processes that want path wait. The last act of

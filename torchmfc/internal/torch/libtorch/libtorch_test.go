@@ -39,6 +39,8 @@ type machine struct {
 	cache, bin string
 	pages      map[string][]byte
 	downloads  atomic.Int32
+	// serveWheel, if set, answers the request with that number for a wheel.
+	serveWheel func(w http.ResponseWriter, r *http.Request, number int, wheel []byte)
 }
 
 func newMachine(t *testing.T) *machine {
@@ -48,7 +50,10 @@ func newMachine(t *testing.T) *machine {
 		if !found {
 			w.WriteHeader(http.StatusNotFound)
 		} else if strings.HasSuffix(r.URL.Path, ".whl") {
-			m.downloads.Add(1)
+			if number := m.downloads.Add(1); m.serveWheel != nil {
+				m.serveWheel(w, r, int(number), page)
+				return
+			}
 		}
 		_, _ = w.Write(page)
 	}))
@@ -213,7 +218,7 @@ func TestSearchOrder(t *testing.T) {
 	m := newMachine(t)
 	want := func(build Build, want string) {
 		t.Helper()
-		if got, err := find(build); err != nil || got != want {
+		if got, err := find(build, io.Discard); err != nil || got != want {
 			t.Fatalf("find(%q) = %q, %v; want %q", build, got, err, want)
 		}
 	}

@@ -77,7 +77,7 @@ func compileShim(ctx context.Context, root string, log io.Writer) (string, error
 		command.Dir = work
 		if out, err := command.CombinedOutput(); err != nil {
 			return cmp.Or(context.Cause(ctx), fault.Device.Errorf(
-				"compile the bridge to %s, which takes C++20 and libtorch 2.8 or later: %w\n%.4000s", root, err, out))
+				"compile the bridge to %s, which takes C++20 and libtorch %s or later: %w\n%.4000s", root, oldestVersion, err, out))
 		}
 		return fault.Storage.Wrap(os.Rename(filepath.Join(work, "shim.so"), shim))
 	})
