@@ -14,3 +14,5 @@
 //
 // Tensors are freed by scope, never by the garbage collector: see [Session.Scope].
 package torch
+
+import _ "github.com/torchmfc/torchmfc/torchmfc/internal/torch/needcgo" // for its message in a build without cgo

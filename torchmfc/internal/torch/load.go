@@ -78,6 +78,7 @@ func open(ctx context.Context, o libtorch.Options) (shim, error) {
 	if lib.symbol(libtorch.Mark()) == nil {
 		return shim{}, fault.Device.Errorf("%s was built by another version of torchmfc; run `torchmfc setup` without TORCHMFC_SHIM", paths.Shim)
 	}
+	removeOpenMPFile(lib)
 	return shim{lib.symbol("tm_serve"), paths}, nil
 }
 
