@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -108,5 +109,31 @@ func TestTheCommandTakesTheJobsArguments(t *testing.T) {
 	points := strings.Count(torchmfc(append(args, "--list", "--json=false")...), "\n")
 	if completions := *sweep[1].(*batch.Job).Spec.Completions; points != int(completions) {
 		t.Errorf("the sweep has %d points and the job %d completions", points, completions)
+	}
+}
+
+func TestJobsKeepToTheirCPUsAndCacheOnTheVolume(t *testing.T) {
+	const cache = "/runs/.cache/torchmfc"
+	for _, job := range []runtime.Object{manifest("train.yaml")[0], manifest("sweep.yaml")[1]} {
+		c := job.(*batch.Job).Spec.Template.Spec.Containers[0]
+		if i := slices.Index(c.Args, "--threads"); i < 0 || c.Args[i+1] != c.Resources.Requests.Cpu().String() {
+			t.Errorf("%v does not set the threads to the %v CPUs requested", c.Args, c.Resources.Requests.Cpu())
+		}
+		holdsCache := func(m core.VolumeMount) bool { return !m.ReadOnly && strings.HasPrefix(cache, m.MountPath+"/") }
+		if !slices.Contains(c.Env, core.EnvVar{Name: "TORCHMFC_CACHE", Value: cache}) || !slices.ContainsFunc(c.VolumeMounts, holdsCache) {
+			t.Errorf("%s has no cache on a writable volume", c.Args[0])
+		}
+	}
+	if !bytes.Contains(must(os.ReadFile("../Dockerfile.cuda")), []byte("\nENV TORCHMFC_CACHE="+cache+"\n")) {
+		t.Error("the CUDA image has another cache than the jobs")
+	}
+}
+
+func TestAnImageHasAVersionWithoutARepository(t *testing.T) {
+	flags := strings.TrimSpace(string(must(exec.Command("../scripts/image-ldflags.sh").Output())))
+	command := exec.Command("go", "run", "-buildvcs=false", "-ldflags="+flags, "./cmd/torchmfc", "--version")
+	command.Dir, command.Stderr = "..", os.Stderr
+	if version := must(command.Output()); !regexp.MustCompile(`source-[0-9a-f]{12}\n`).Match(version) {
+		t.Errorf("the version is %q", version)
 	}
 }

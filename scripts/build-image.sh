@@ -12,7 +12,10 @@ prefix=$(realpath -m "$1")
 cd "$(dirname "$0")/.."
 umask 022
 
-go build -trimpath -ldflags=-s -o "$prefix/bin/torchmfc" ./cmd/torchmfc
+# A linked worktree's .git points out of the build context.
+stamp=auto
+git rev-parse HEAD &>/dev/null || stamp=false
+go build -trimpath -buildvcs=$stamp -ldflags="$(scripts/image-ldflags.sh)" -o "$prefix/bin/torchmfc" ./cmd/torchmfc
 export TORCHMFC_CACHE=$prefix/cache
 "$prefix/bin/torchmfc" setup --device "$2" --own
 

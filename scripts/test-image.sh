@@ -13,8 +13,8 @@ chmod 755 "$work"
 prefix=$work/opt
 install -d -m 1777 "$work/runs"
 
-# Prints the arguments of the instructions that start with $1, moved from /opt/torchmfc to our prefix.
-instructions() { sed -n "s|/opt/torchmfc|$prefix|g; s|^$1||p" "$dockerfile"; }
+# Prints the arguments of the instructions that start with $1, moved from /opt/torchmfc and /runs to our folders.
+instructions() { sed -n "s|/opt/torchmfc|$prefix|g; s|=/runs|=$work/runs|; s|^$1||p" "$dockerfile"; }
 
 read -ra arguments < <(instructions 'RUN scripts/build-image.sh ')
 scripts/build-image.sh "${arguments[@]}"
@@ -32,6 +32,7 @@ contained() {
 		env -i -C "$work/runs" PATH="$prefix/bin" HOME=/ TMPDIR=/ "${variables[@]}" torchmfc "$@"
 }
 contained doctor
+[[ $(contained --version) != *devel* ]]
 contained train systemic-risk --iterations 20 --particles 32 --threads 1 --out first
 test -s "$work/runs/first/policy.safetensors"
 echo "ok: $(basename "$dockerfile"), $(du -sh "$prefix" | cut -f 1)"

@@ -44,9 +44,11 @@ spec:
       containers:
         - name: torchmfc
           image: torchmfc:cuda # push yours, and name it here
-          args: [sweep, /sweep/sweep.toml, --out, /runs/sweep, --device, cuda, --log-format, json, --json]
+          args: [sweep, /sweep/sweep.toml, --out, /runs/sweep, --device, cuda, --threads, "2", --log-format, json, --json]
+          env:
+            - {name: TORCHMFC_CACHE, value: /runs/.cache/torchmfc} # keeps the compiled kernels for the next pod
           resources:
-            requests: {cpu: "2", memory: 8Gi}
+            requests: {cpu: "2", memory: 8Gi} # as many CPUs as --threads
             limits: {memory: 8Gi, nvidia.com/gpu: "1"}
           securityContext:
             readOnlyRootFilesystem: true

@@ -30,9 +30,11 @@ spec:
       containers:
         - name: torchmfc
           image: torchmfc:cuda # push yours, and name it here
-          args: [train, systemic-risk, --out, /runs/systemic-risk, --device, cuda, --log-format, json, --json]
+          args: [train, systemic-risk, --out, /runs/systemic-risk, --device, cuda, --threads, "2", --log-format, json, --json]
+          env:
+            - {name: TORCHMFC_CACHE, value: /runs/.cache/torchmfc} # keeps the compiled kernels for the next pod
           resources:
-            requests: {cpu: "2", memory: 8Gi}
+            requests: {cpu: "2", memory: 8Gi} # as many CPUs as --threads
             limits: {memory: 8Gi, nvidia.com/gpu: "1"}
           securityContext:
             readOnlyRootFilesystem: true

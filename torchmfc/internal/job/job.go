@@ -296,10 +296,13 @@ func Version() string {
 	const module = "github.com/torchmfc/torchmfc"
 	if info, ok := debug.ReadBuildInfo(); ok {
 		for _, m := range append(info.Deps, &info.Main) {
-			if m.Path == module && m.Version != "" {
+			if m.Path == module && m.Version != "" && m.Version != "(devel)" {
 				return m.Version
 			}
 		}
 	}
-	return "(devel)"
+	return sourceVersion
 }
+
+// sourceVersion stands in where Go saw no repository. An image's build sets it to a hash of the source.
+var sourceVersion = "(devel)"
