@@ -6,12 +6,14 @@ import (
 	"fmt"
 	"io"
 
+	"github.com/rs/zerolog"
+
 	"github.com/torchmfc/torchmfc/torchmfc/internal/engine"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/torch"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/torch/libtorch"
 )
 
-// Installation describes an installation that works.
+// Installation describes an installation that works on the CPU at least.
 type Installation struct {
 	Version  string   `json:"version"`
 	Libtorch string   `json:"libtorch"`
@@ -23,17 +25,45 @@ type Installation struct {
 	NVRTC    string   `json:"nvrtc"`
 	Device   string   `json:"device"` // what --device auto takes
 	Engine   string   `json:"engine"` // what --engine auto takes, for a problem that the fused engine covers
-	Missing  []string `json:"missing"`
+	// Kernels says how the trial of the fused engine's kernels on the first GPU went, if there was one.
+	Kernels string `json:"kernels,omitempty"`
+	// Failure says why the first GPU, or the fused engine on it, does not work.
+	Failure string   `json:"failure,omitempty"`
+	Missing []string `json:"missing"`
 }
 
-// Diagnose tries the libtorch that this machine has on every device. It downloads nothing.
+// Diagnose tries the libtorch that this machine has on every device, and the fused engine on the first GPU.
+// It downloads nothing. A GPU that does not work is no error: see the result's Failure.
 // If the bridge has to be compiled, it says so on log, which may be nil.
 func Diagnose(ctx context.Context, log io.Writer) (*Installation, error) {
 	if err := torch.Setup(ctx, libtorch.Options{Install: libtorch.Never, Log: cmp.Or(log, io.Discard)}); err != nil {
 		return nil, err
 	}
-	d := &Installation{Version: Version(), Device: string(torch.CPU), Engine: engine.Plain, GPUs: []string{}, Missing: []string{}}
+	d := &Installation{Version: Version(), Device: string(torch.CPU), Engine: engine.Auto, GPUs: []string{}, Missing: []string{}}
 	if err := torch.Run(d.examine); err != nil {
+		return nil, err
+	}
+	if d.Failure != "" {
+		return d, nil
+	}
+	// An engine is named only after it has been started and, if it is the fused one, has run.
+	o := engine.Options{Device: d.Device, Engine: d.Engine}
+	err := engine.With(zerolog.Nop().WithContext(ctx), o, func(e *engine.Engine) error {
+		if o.Engine == engine.Fused {
+			if err := e.Probe(); err != nil {
+				return err
+			}
+			if d.Kernels = "agree with the plain engine"; e.Session.Libtorch().Graphs {
+				d.Kernels += ", and replay in a CUDA graph"
+			}
+		}
+		d.Engine = e.Name()
+		return nil
+	})
+	if err != nil && o.Engine == engine.Fused {
+		d.Engine, d.Kernels, d.Failure, err = engine.Plain, "failed", err.Error(), nil
+	}
+	if err != nil {
 		return nil, err
 	}
 	return d, nil
@@ -57,14 +87,16 @@ func (d *Installation) examine(s *torch.Session) error {
 		d.GPUs = append(d.GPUs, fmt.Sprintf("%s: %s, compute capability %.1f, %.0f GiB",
 			device, gpu.Name, float64(gpu.Arch)/10, float64(gpu.Memory)/(1<<30)))
 		if err := exercise(s, device); err != nil {
-			d.Missing = append(d.Missing, fmt.Sprintf("%s does not work: %v", device, err))
+			if d.Missing = append(d.Missing, fmt.Sprintf("%s does not work: %v", device, err)); i == 0 {
+				d.Failure = d.Missing[len(d.Missing)-1]
+			}
 		}
 	}
 	d.Device, d.Engine = string(torch.CUDA(0)), engine.Plain
-	if noNVRTC == nil {
-		d.Engine = engine.Fused
-	} else {
+	if noNVRTC != nil {
 		d.Missing = append(d.Missing, "no fused engine: "+noNVRTC.Error())
+	} else if d.Failure == "" {
+		d.Engine = engine.Fused
 	}
 	if !lib.Graphs {
 		d.Missing = append(d.Missing, "no CUDA graphs, since CUDA's headers were not found; set CUDA_HOME, then run `torchmfc setup`")

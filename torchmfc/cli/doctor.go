@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/torchmfc/torchmfc/torchmfc"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/fault"
 )
 
 func init() { register(doctorCommand) }
@@ -19,10 +20,15 @@ func doctorCommand(a *app) *cobra.Command {
 		Short: "Show the libtorch, device and engine in use, and what is missing",
 		Long: `Show the libtorch, device and engine in use, and what is missing.
 
-It downloads nothing, and exits with code 4 if torchmfc cannot run on this machine.`,
+On a GPU it also compiles, checks and replays a small problem's kernels. It downloads nothing, and
+exits with code 4 if torchmfc cannot run on this machine, or if the GPU or those kernels fail.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return a.printInstallation(torchmfc.Diagnose(cmd.Context(), a.errOut))
+			d, err := torchmfc.Diagnose(cmd.Context(), a.errOut)
+			if err := a.printInstallation(d, err); err != nil || d.Failure == "" {
+				return err
+			}
+			return fault.Device.Errorf("%s", d.Failure)
 		},
 	}
 }
@@ -44,6 +50,12 @@ func (a *app) printInstallation(d *torchmfc.Installation, err error) error {
 			fmt.Fprintf(w, "GPU\t%s\n", gpu)
 		}
 		fmt.Fprintf(w, "NVRTC\t%s\ndevice\t%s\nengine\t%s\n", cmp.Or(d.NVRTC, "none"), d.Device, d.Engine)
+		if d.Kernels != "" {
+			fmt.Fprintf(w, "kernels\t%s\n", d.Kernels)
+		}
+		if d.Failure != "" {
+			fmt.Fprintf(w, "failure\t%s\n", d.Failure)
+		}
 		for _, missing := range d.Missing {
 			fmt.Fprintf(w, "missing\t%s\n", missing)
 		}
