@@ -132,7 +132,7 @@ func (l *lowering) histogram(n *graph.Node) *graph.Node {
 	f := &feature{shape: shape{width: n.Width}}
 	t := &task{own: true, late: true, in: []*graph.Node{cell}, cycles: 200}
 	t.emit = func(k *kernel, _ *task) {
-		k.line("if (live && slice == 0) count_one(%s + (int)%s * PARTS + row / 32);", k.runningSums(f, n.Width), k.formula(cell))
+		k.line("if (live && slice == 0) count_one(%s + (int)%s * PARTS + row / 32);", k.runningCounts(f, n.Width), k.formula(cell))
 	}
 	return l.g.Mul(l.part(t, f, 0, n.Width), l.perParticle)
 }

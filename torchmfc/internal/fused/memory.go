@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
 )
@@ -19,6 +20,7 @@ type memory struct {
 	reads, writes []*feature
 
 	sums, exchanged int
+	counts          []string // the statements that turn the next exchange's integer counts into floats
 	stationary      []*block // the weights that are the same at every step
 	left, held      []*block // those of them that do not fit, and those of these that stay in registers
 	floats          int      // in all
@@ -123,8 +125,19 @@ func (m *memory) runningSums(f *feature, count int) string {
 	return fmt.Sprintf("parts + %d * PARTS", first)
 }
 
-// exchange begins and ends with a barrier.
+// runningCounts is runningSums for sums that are integers until the exchange.
+func (m *memory) runningCounts(f *feature, count int) string {
+	parts := m.runningSums(f, count)
+	m.counts = append(m.counts, fmt.Sprintf("finish_counts(%s, %d * PARTS);", parts, count))
+	return parts
+}
+
+// exchange adds up the running sums over all blocks of a population. It begins and ends with a barrier.
 func (k *kernel) exchange(fenced bool) {
+	if k.counts != nil {
+		k.line("barrier(); %s", strings.Join(k.counts, " "))
+		k.counts = nil
+	}
 	k.sums = max(k.sums, k.exchanged+1) // Blocks that only wait for each other exchange a zero.
 	width := k.sums - k.exchanged
 	k.line("team.exchange<%d, %t>(parts + %d * PARTS, totals + %[3]d);", width, fenced, k.exchanged)

@@ -93,7 +93,7 @@ func TestAFailureOfTheKernelsStillGivesTheResult(t *testing.T) {
 	}
 }
 
-func TestTheSameCommandResumesWithoutKernelsAfterTheGPUIsLost(t *testing.T) {
+func TestTheSameCommandResumesWithoutKernelsAfterTheCardIsLost(t *testing.T) {
 	job, first, second := briefJob(t), &faulty{}, &faulty{}
 	job.Progress = func(p train.Progress) {
 		if p.Iteration == 5 {

@@ -25,7 +25,7 @@ func TestCompileCUDA(t *testing.T) {
 	}
 	cache := t.TempDir()
 	t.Setenv("TORCHMFC_CACHE", cache)
-	for _, arch := range []int{80, 90, 90} {
+	for _, arch := range []int{80, 90, 99} {
 		if image, err := CompileCUDA(shiftSource, "shift", arch); err != nil || !bytes.HasPrefix(image, []byte("\x7fELF")) {
 			t.Fatalf("got %d bytes and error %v, want an ELF image", len(image), err)
 		}
@@ -33,15 +33,19 @@ func TestCompileCUDA(t *testing.T) {
 	if _, err := CompileCUDA("\nint x = nonsense;", "wrong", 90); err == nil || !strings.Contains(err.Error(), "wrong.cu(2)") {
 		t.Errorf("got %v, want the compiler's message", err)
 	}
+	if _, err := CompileCUDA(shiftSource, "shift", 990); !errors.Is(err, fault.Device) {
+		t.Errorf("an unknown family of GPUs gave %v", err)
+	}
+	// The made-up 9.9 runs the code of 9.0.
 	if images, _ := filepath.Glob(filepath.Join(cache, "kernels/*")); len(images) != 2 {
 		t.Errorf("the cache holds %v, want an image for each architecture", images)
 	}
 }
 
 // buildLibrary compiles C source to a shared library.
-func buildLibrary(t *testing.T, source string) (path string) {
+func buildLibrary(t *testing.T, source string, flags ...string) (path string) {
 	path = filepath.Join(t.TempDir(), "library.so")
-	compiler := exec.Command("g++", "-shared", "-fPIC", "-x", "c", "-", "-o", path)
+	compiler := exec.Command("g++", append([]string{"-shared", "-fPIC", "-x", "c", "-", "-x", "none", "-o", path}, flags...)...)
 	compiler.Stdin = strings.NewReader(source)
 	if out, err := compiler.CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, out)

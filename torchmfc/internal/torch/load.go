@@ -18,6 +18,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"path/filepath"
 	"sync/atomic"
 	"unsafe"
 
@@ -71,6 +72,7 @@ func open(ctx context.Context, o libtorch.Options) (shim, error) {
 		return shim{}, err
 	}
 	C.tm_keep_freed_memory()
+	preloadJITLinker(paths.Root)
 	lib, err := openLibrary(paths.Shim)
 	if err != nil {
 		return shim{}, fault.Device.Errorf("load libtorch: %w", err)
@@ -80,6 +82,17 @@ func open(ctx context.Context, o libtorch.Options) (shim, error) {
 	}
 	removeOpenMPFile(lib)
 	return shim{lib.symbol("tm_serve"), paths}, nil
+}
+
+// preloadJITLinker loads the libnvJitLink of a wheel's CUDA, which lies beside the libtorch at root.
+// The wheel's cuSPARSE would otherwise take an older one from LD_LIBRARY_PATH, and fail to load.
+func preloadJITLinker(root string) {
+	if root, err := filepath.EvalSymlinks(root); err == nil && filepath.IsAbs(root) {
+		paths, _ := filepath.Glob(filepath.Join(root, "../nvidia/*/lib/libnvJitLink.so.[0-9][0-9]"))
+		for _, path := range paths {
+			_, _ = openLibrary(path) // If libtorch needs it, loading libtorch reports the failure.
+		}
+	}
 }
 
 // limitSpinning makes idle OpenMP threads sleep soon, since goroutines share the cores with them.

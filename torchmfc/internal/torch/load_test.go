@@ -3,6 +3,8 @@ package torch
 import (
 	"context"
 	"errors"
+	"os"
+	"path/filepath"
 	"testing"
 
 	"github.com/torchmfc/torchmfc/torchmfc/internal/fault"
@@ -26,6 +28,28 @@ func TestAFailedSetUpIsTriedAgain(t *testing.T) {
 		}
 	})
 	if err := Load(t.Context()); err != nil {
+		t.Error(err)
+	}
+}
+
+// The stand-in for cuSPARSE searches a folder with an older linker, as it would with one on LD_LIBRARY_PATH.
+func TestAWheelsOwnJITLinkerComesFirst(t *testing.T) {
+	const name = "libnvJitLink.so.99"
+	site := t.TempDir()
+	install := func(folder, source string) string {
+		path := filepath.Join(site, folder, name)
+		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.Rename(buildLibrary(t, source, "-Wl,-soname,"+name), path)); err != nil {
+			t.Fatal(err)
+		}
+		return path
+	}
+	older, own := install("torch", "void older(void) {}"), install("nvidia/nvjitlink/lib", "void newer(void) {}")
+	sparse := buildLibrary(t, "void newer(void); void use(void) { newer(); }", own, "-Wl,-rpath,"+filepath.Dir(older))
+	if _, err := openLibrary(sparse); err == nil {
+		t.Fatal("the older linker was enough")
+	}
+	preloadJITLinker(filepath.Join(site, "torch"))
+	if _, err := openLibrary(sparse); err != nil {
 		t.Error(err)
 	}
 }

@@ -63,6 +63,9 @@ func CompileCUDA(source, name string, arch int) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+	if arch, err = nearestArch(arch); err != nil {
+		return nil, err
+	}
 	options := []string{fmt.Sprintf("--gpu-architecture=sm_%d", arch), "--std=c++17"}
 	cache, err := libtorch.CacheDir()
 	if err != nil {
@@ -78,6 +81,29 @@ func CompileCUDA(source, name string, arch int) ([]byte, error) {
 		_ = renameio.WriteFile(path, image, 0o644) // Without the cache, the next start is only slower.
 	}
 	return image, err
+}
+
+// nearestArch returns the newest architecture that NVRTC knows and whose machine code runs on arch.
+// That is one with the same major version, and a minor version that is no higher.
+func nearestArch(arch int) (nearest int, err error) {
+	nvrtc, err := openNVRTC()
+	if err != nil {
+		return 0, err
+	}
+	defer catch(&err)
+	var count int32
+	nvrtc.call("nvrtcGetNumSupportedArchs", uintptr(unsafe.Pointer(&count)))
+	known := make([]int32, count+1)
+	nvrtc.call("nvrtcGetSupportedArchs", uintptr(unsafe.Pointer(&known[0])))
+	for _, k := range known[:count] {
+		if int(k)/10 == arch/10 && int(k) <= arch {
+			nearest = max(nearest, int(k))
+		}
+	}
+	if nearest == 0 {
+		return 0, fault.Device.Errorf("this NVRTC cannot compile for compute capability %d.%d; set TORCHMFC_NVRTC to one that can", arch/10, arch%10)
+	}
+	return nearest, nil
 }
 
 func compile(source, name string, options []string) (image []byte, err error) {

@@ -31,8 +31,9 @@ DEVICE void store4(float* at, float4 v) { *reinterpret_cast<float4*>(at) = v; }
 // Asks for a line of global memory that will be read later.
 DEVICE void prefetch(const float* at) { asm volatile("prefetch.global.L2 [%0];" ::"l"(__cvta_generic_to_global(at))); }
 
-// Adds 1 to a count in shared memory. Whole numbers sum to the same in any order.
-DEVICE void count_one(float* count) { atomicAdd(count, 1.f); }
+// Adds 1 to the unsigned integer whose bits are at a place in shared memory. That is one instruction,
+// where a float's atomicAdd is a compare-and-swap loop.
+DEVICE void count_one(float* count) { atomicAdd(reinterpret_cast<unsigned*>(count), 1u); }
 
 DEVICE float from_bits(unsigned bits) { return __uint_as_float(bits); }
 DEVICE unsigned to_bits(float v) { return __float_as_uint(v); }

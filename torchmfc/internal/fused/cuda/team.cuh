@@ -126,6 +126,11 @@ DEVICE void clear(float* values, int count) {
   EACH(k, count, thread_index(), THREADS) values[k] = 0.f;
 }
 
+// Turns what count_one has counted into floats.
+DEVICE void finish_counts(float* counts, int count) {
+  EACH(k, count, thread_index(), THREADS) counts[k] = (float)to_bits(counts[k]);
+}
+
 // Returns a place in an array that the launch may lack.
 template <class T>
 DEVICE T* at(T* array, long offset) {

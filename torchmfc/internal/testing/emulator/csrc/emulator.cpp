@@ -310,7 +310,7 @@ void prefetch(const float* at) { find((uintptr_t)at); }
 // Counts may meet each other, but no plain access.
 void count_one(float* count) {
   if (now->grid.checked) check((uintptr_t)count, ATOMIC);
-  *count += 1;
+  *count = __builtin_bit_cast(float, __builtin_bit_cast(unsigned, *count) + 1);
 }
 
 // The arguments are the Grid, room for a message of 256 bytes, and the kernel's own.

@@ -7,6 +7,9 @@
 #include <ATen/cuda/CUDAGraph.h>
 #include <c10/cuda/CUDACachingAllocator.h>
 #include <c10/cuda/CUDAStream.h>
+#include <ATen/core/CachingHostAllocator.h>
+#include <torch/csrc/api/include/torch/version.h>
+#include <map>
 #endif
 
 #ifdef TM_CUDA
@@ -28,13 +31,21 @@ void* current_stream() {
 }
 
 #ifdef TM_GRAPHS
+// All captures on a GPU use one stream, since libtorch keeps a cuBLAS workspace for each stream that it meets.
+// The Go side lets only one session capture at a time.
+c10::cuda::CUDAStream capture_stream(c10::DeviceIndex device) {
+  static std::map<c10::DeviceIndex, c10::cuda::CUDAStream> streams;
+  if (!streams.contains(device)) streams.emplace(device, c10::cuda::getStreamFromPool(false, device));
+  return streams.at(device);
+}
+
 class Graph {
  public:
   // The default stream cannot be captured, so the thread moves to another until end.
   void begin() {
     wait_for_gpu();
     c10::cuda::CUDACachingAllocator::emptyCache();  // The graph's own pool cannot use cached blocks.
-    c10::cuda::setCurrentCUDAStream(c10::cuda::getStreamFromPool());
+    c10::cuda::setCurrentCUDAStream(capture_stream(home.device_index()));
     try {
       graph.capture_begin(pool, cudaStreamCaptureModeThreadLocal);
     } catch (...) {
@@ -61,6 +72,9 @@ class Graph {
     try {
       c10::cuda::CUDACachingAllocator::endAllocateToPool(home.device_index(), pool);
       c10::cuda::CUDACachingAllocator::releasePool(home.device_index(), pool);
+#if TORCH_VERSION_MAJOR > 2 || TORCH_VERSION_MINOR > 10
+      at::getHostAllocator(at::kCUDA)->end_allocate_to_pool(pool);  // Pinned memory has pools too.
+#endif
     } catch (const c10::Error&) {
       // The failure came before the allocator was told of the capture, or after it was released.
     }
