@@ -13,7 +13,7 @@ import (
 	"github.com/torchmfc/torchmfc/torchmfc/internal/torch"
 )
 
-// What libtorch and the batches of an evaluation take, whatever the problem.
+// The bytes that libtorch and the batches of an evaluation take, whatever the problem.
 const hostOverhead, gpuOverhead = 160 << 20, 512 << 20
 
 // checkpointCopies is how many times the host holds each weight while it reads out and encodes a checkpoint.

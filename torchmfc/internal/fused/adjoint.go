@@ -6,7 +6,8 @@ import (
 	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
 )
 
-// adjoint collects the shares of each formula's gradient.
+// adjoint builds the backward pass by reverse-mode differentiation. Each use of a formula contributes
+// a share to its gradient.
 type adjoint struct {
 	*step
 	shares map[*graph.Node][]value // one for each shape in which the formula is used
@@ -40,7 +41,7 @@ func (s *step) differentiate(outputs []*graph.Node) {
 }
 
 // dependencies lists the active formulas that the roots need, each after those that it needs.
-// Only the first of a task's results stands for the task.
+// A task with several results is listed once, as its first.
 func (s *step) dependencies(roots []*graph.Node) (order []*graph.Node) {
 	seen := map[*graph.Node]bool{}
 	var visit func(*graph.Node)

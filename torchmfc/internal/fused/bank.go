@@ -10,8 +10,9 @@ import (
 // none is the position of a weight that is always 0.
 const none = -1
 
-// bank is the weights of one node. A rollout has them end to end, as [networks, size]. The kernels
-// read blocks that are packed from those, and the gradient is put together from pieces.
+// bank is the weights of one node. A rollout flattens and concatenates them, as [networks, size], with
+// one network or one for each step. The pack kernel reorders that into the blocks that the other kernels
+// read. The gradient is gathered from pieces, one for each layer.
 type bank struct {
 	node    *graph.Node
 	size    int
@@ -34,7 +35,8 @@ type block struct {
 	holder       string // the C++ type that holds all of it in registers, if one can
 }
 
-// piece is the gradient of a layer: the product of its deltas, [..., rows], and its operands, [..., columns].
+// piece is the gradient of a layer's weights: the product of its deltas, [..., rows], which are the gradients
+// of its outputs before the activation, and its operands, [..., columns], which are its inputs.
 // With no operands it is the gradient of a bias alone, the sum of the deltas.
 type piece struct {
 	layer
@@ -85,7 +87,8 @@ func (b *bank) newVector(count int, at func(int) int) *block {
 	})
 }
 
-// parameter returns weights as a value of formulas. They are [width, particles], with 1 particle if common.
+// parameter returns weights that formulas read directly, such as a normalisation's scale.
+// They are [width, particles], with 1 particle if they are common.
 func (s *step) parameter(b *bank, of shape, particles int, at func(int) int) *graph.Node {
 	count := of.width * particles
 	weights := b.newVector(count, at)
@@ -121,7 +124,7 @@ func (b *bank) sources() []int32 {
 	return table
 }
 
-// places returns where each weight's gradient is among the pieces, which lie end to end.
+// places returns where each weight's gradient is among the pieces, which are concatenated.
 // For a weight that has none it is the place after them, which is total.
 func (b *bank) places() (table []int32, total int32) {
 	for _, p := range b.pieces {

@@ -14,9 +14,10 @@ var activations = map[graph.Activation]string{
 
 // chain is matrix products in a row, each feeding the next through shared memory. Its adjoint is a chain too.
 //
-// From own to own, it multiplies the rows of a tile, and from common to common a single row. A mixed
-// chain has one matrix, with rows or columns for each particle. Its own side is then a tile's values
-// end to end, as a single row, and each tile has its part of the matrix.
+// With own inputs and outputs it multiplies one row for each particle of a tile, and with common ones a
+// single row. A mixed chain is one matrix that maps all particles' values to a common vector, as the empirical
+// embedding does, or back. Each tile then concatenates its particles' values into a single row, and
+// multiplies that by its part of the matrix.
 type chain struct {
 	*step
 	bank     *bank
@@ -28,7 +29,8 @@ type chain struct {
 	result *feature
 }
 
-// product is one matrix of a chain. Its ending gives the C++ type and value that deal with its results.
+// product is one matrix of a chain. Its ending is the epilogue, such as bias and activation, as a C++ type
+// of layer.cuh and the values of its fields.
 type product struct {
 	inputs, outputs int // of a row
 	weights         *block
@@ -40,7 +42,7 @@ func (c *chain) mixed() bool { return c.from.own != c.to.own }
 
 func (c *chain) rows() int { return c.step.rows(c.from.own && c.to.own) }
 
-// tiled reports whether a side of the chain is a tile's values end to end.
+// tiled reports whether a side of the chain is the concatenation of a tile's values.
 func (c *chain) tiled(side shape) bool { return c.mixed() && side.own }
 
 // newTape returns a tape for one side of a layer. Its rows may have a 1 after their values, for the bias.
@@ -60,7 +62,8 @@ func (s *step) linear(b *bank, layers []layer, inputs []value, own bool, result 
 		c.from.width += v.width
 	}
 	c.tape = c.newTape(c.from, 1)
-	// Layer i reads operands[i]. The slopes of the activations that gave them follow from slopes[i].
+	// operands[i] is the tape of layer i's inputs. The backward pass gets the derivative of the activation
+	// before that layer from slopes[i], which is the same tape except for SiLU.
 	operands, slopes := []*array{c.tape}, []*array{nil}
 	for _, l := range layers[:len(layers)-1] {
 		hidden, bias := shape{own, l.outputs}, b.newVector(l.outputs, l.bias)
@@ -115,7 +118,7 @@ func (c *chain) back(a *adjoint, gradient *graph.Node, layers []layer, operands,
 	}
 }
 
-// span returns how many numbers a tape has on one side of a matrix, which has count there.
+// span returns the padded length of a tape's rows, for a side of a matrix with count units.
 func (c *chain) span(side shape, count int, tape *array) int {
 	if c.tiled(side) {
 		return roundUp(count, c.tile*side.width)

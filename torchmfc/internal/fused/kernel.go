@@ -16,7 +16,8 @@ const (
 	threads = 256
 	// These keep a kernel's arguments within CUDA's 4096 bytes.
 	mostArrays, mostNumbers = 440, 128
-	// earlyFragments is how much of the next layer's weights a lane holds in registers: all, up to a width of 104.
+	// earlyFragments is how many fragments of the next layer's weights a thread prefetches into registers.
+	// A fragment covers 8 inputs, so this is a whole layer up to a width of 104.
 	earlyFragments = 13
 )
 
@@ -38,13 +39,13 @@ type kernel struct {
 	numbers   []*graph.Node // the arguments after the arrays
 	written   map[*array]bool
 	registers []*graph.Node
-	carried   []*graph.Node // the particles' values that outlast a tile's turn, if a block has many
+	carried   []*graph.Node // the particles' values that are spilled to global memory, if a block has many tiles
 	ahead     []*array      // the scalars that are loaded one step early
 	lookups   map[*graph.Node]*array
 
 	// The results.
 	source string
-	widest int // exchange
+	widest int // the most sums in one exchange
 }
 
 // writeKernel returns the kernel of a pass. It keeps weights in the shared memory that is left of the given bytes.
@@ -61,7 +62,7 @@ func writeHolding(s *step, p *pass, l layout, sharedBytes int, held []*block) *k
 		step: s, layout: l, memory: memory{held: held}, pass: p, order: s.schedule(p),
 		written: map[*array]bool{}, lookups: map[*graph.Node]*array{},
 	}
-	// The parts that come first declare what the later ones have turned out to need.
+	// The body is written first, since that tells what the prologue and the signature must declare.
 	body := k.capture(func() {
 		k.transferStates(func(s state) { k.line("%s = %s;", k.register(s.now), k.read(s.from, "", "")) })
 		header := "for (int t = 0; t < steps; t++)"
@@ -144,7 +145,8 @@ func (k *kernel) prologue(sharedFloats int) {
 	}
 }
 
-// findParticle names a row's particle. A row past the last one reads that one's values, and adds and writes nothing.
+// findParticle declares a thread's particle. The padding rows of the last tile are not live: they read the
+// last particle's values, and add and write nothing.
 func (k *kernel) findParticle() {
 	k.line("const int particle = least(tile * TILE + row, particles - 1);")
 	k.line("const bool live = tile * TILE + row < particles;")

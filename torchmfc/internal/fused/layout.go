@@ -121,7 +121,7 @@ func generateIn(plan *graph.Partition, gpu torch.GPU, l layout) (p *program, err
 func (m *memory) sharedBytes() int { return 4 * m.floats }
 
 // teamSize returns how many blocks share a population, if the GPU runs that many at once in all.
-// Blocks that wait for each other must all be running, which is why a launch cannot hang.
+// Blocks that wait for each other must all be resident, or they would deadlock, so the team never exceeds that.
 func (l layout) teamSize(size graph.Size, resident int) int {
 	tiles := divideUp(size.Particles, l.tile)
 	if !l.many {

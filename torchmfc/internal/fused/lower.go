@@ -170,7 +170,7 @@ func (l *lowering) groupNorm(n *graph.Node) *graph.Node {
 	const epsilon = 1e-5
 	g, x, size := l.g, l.value(n.Args[0]), n.Width/n.Index
 	if x.node.Op != graph.Variable {
-		// Later readers get the held value too. The formula of a residual path would otherwise grow with each block.
+		// Store x in shared memory, for later readers too. Otherwise each residual block would recompute the sum of all before it.
 		x.node = l.pool(x, 1)
 		l.lowered[n.Args[0]] = x.node
 	}

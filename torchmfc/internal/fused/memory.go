@@ -61,7 +61,7 @@ func (k *kernel) countReaders() {
 	}
 }
 
-// allocate gives a feature the first gap that holds it. It has it for as long as it has readers.
+// allocate gives a feature the first gap that holds it. It keeps the place until its last reader is done.
 func (m *memory) allocate(f *feature) *feature {
 	i := 0
 	for f.begin = 0; i < len(m.alive) && f.end() > m.alive[i].begin; i++ {
@@ -79,7 +79,8 @@ func (m *memory) release(f *feature) {
 	m.alive = slices.DeleteFunc(m.alive, func(other *feature) bool { return other == f })
 }
 
-// doneReading ends the current task's use of its inputs. What is common must last for the next tile.
+// doneReading frees the inputs that no later task reads. Inside the loop over tiles a common one stays,
+// since the next tile reads it again.
 func (k *kernel) doneReading() {
 	for _, f := range k.reading {
 		if k.readers[f]--; k.readers[f] == 0 && (f.own || !k.inTile) {
@@ -109,7 +110,8 @@ func overlap(some, others []*feature) bool {
 	})
 }
 
-// settle waits for the accesses so far. Every loop ends with it, since its next turn reuses the memory.
+// settle writes a barrier if shared memory has been accessed since the last one. Every loop ends with it,
+// since its next iteration reuses the memory.
 func (k *kernel) settle() {
 	if len(k.reads)+len(k.writes) > 0 {
 		k.line("barrier();")
@@ -117,7 +119,8 @@ func (k *kernel) settle() {
 	}
 }
 
-// runningSums adds sums to the next exchange, and returns a pointer to their parts. The feature is their totals.
+// runningSums reserves count sums in the next exchange, and returns a pointer to this block's partial sums.
+// After the exchange, f holds the population's totals.
 func (m *memory) runningSums(f *feature, count int) string {
 	first := m.sums
 	m.sums += count
@@ -160,8 +163,9 @@ func (k *kernel) inGlobalMemory(b *block) string {
 	return fmt.Sprintf("(%s + %s)", k.argument(b.packed), offset)
 }
 
-// divideMemory names the parts of shared memory and fills them. Small blocks of weights come first, as
-// reading one from afar is all wait. The others go in from the largest down, which leaves the least out.
+// divideMemory names the parts of shared memory and fills them. Small blocks of weights come first, since
+// nothing would hide the latency of reading them from global memory. The others go in from the largest
+// down, so that as few weights as possible are left out.
 func (k *kernel) divideMemory(limit int) {
 	const small = 2048
 	parts := k.sums * max(1, k.step.tile/32)
@@ -188,7 +192,7 @@ func (k *kernel) divideMemory(limit int) {
 }
 
 // canHoldTheRest reports whether registers have room for all the weights that shared memory has not.
-// The block then reads no weights from afar, and needs no registers for loading them a layer early.
+// The block then reads no weights from global memory, and needs no registers for prefetching them.
 func (k *kernel) canHoldTheRest() bool {
 	const mostHeld = 2
 	return !k.crowded && len(k.left) > 0 && len(k.left) <= mostHeld &&

@@ -19,7 +19,7 @@ func (l *lowering) pair(n *graph.Node) []*graph.Node {
 }
 
 // pairSums reduces formulas of a particle and its partner. Each tile first posts what partners read
-// of it to boards in global memory. After an exchange, each row's threads share out its partners.
+// of it to arrays in global memory, called boards. After an exchange, a particle's threads divide its partners among them.
 func (s *step) pairSums(pairs *graph.Pairs, formulas []*graph.Node) []*graph.Node {
 	p := &pairSum{step: s, node: s.g.Pair(pairs, formulas...)[0]}
 	if len(formulas) > 1 {
@@ -139,8 +139,9 @@ func (p *pairSum) overAll(k *kernel) {
 	k.release(staged)
 }
 
-// back reduces again: over a particle's partners for its own values, and over those whose partner it
-// is for the values that it posted. For dense pairs these are the same, and one reduction does both.
+// back builds the backward pass, which is two more pair sums. The gradient of a particle's own values is a
+// sum over its partners, and that of the values that it posted is a sum over the particles that read them.
+// For dense pairs these are the same particles, and one sum does both.
 func (p *pairSum) back(a *adjoint, gradients []*graph.Node) {
 	type reduction struct{ targets, formulas []*graph.Node }
 	pairs, region := p.node.Pairs, p.node.Region()

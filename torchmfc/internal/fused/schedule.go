@@ -9,7 +9,7 @@ import (
 
 // schedule is the order of a pass's work in one step. Each phase does its common tasks, then its own
 // tasks tile by tile, and then, unless it is the last, exchanges sums with the population's other blocks.
-// Every task runs as early as it can, so that the exchanges are as few as can be.
+// Every task runs as early as it can, to minimise the number of exchanges.
 type schedule struct {
 	tasks  []placed
 	phases int
@@ -80,7 +80,7 @@ func (s *step) schedule(p *pass) *schedule {
 	return order
 }
 
-// section numbers the common and the own part of each phase.
+// section is 2p for a common task of phase p, and 2p + 1 for an own one.
 func (t placed) section() int {
 	if t.own {
 		return 2*t.phase + 1

@@ -10,8 +10,10 @@ import (
 // step is a time step as the kernels compute it: formulas, and the tasks between them.
 //
 // The formulas are elementwise nodes of a graph of their own, which gives them derivative rules and
-// shares what they have in common. Its variables are the leaves: states, inputs, and the results of
-// tasks. A formula of a wide value stands for its component k.
+// common subexpressions. Its variables are the leaves: states, inputs, and the results of tasks.
+//
+// Throughout this package, a value is "own" if each particle has its own, and "common" if a population
+// has one. It is "wide" if it is a vector, and its formula then computes the component with index k.
 type step struct {
 	g      *graph.Graph
 	tile   int
@@ -31,8 +33,8 @@ type step struct {
 	mostGroups        int // of any product
 }
 
-// wide is the axis that marks the formulas that depend on k. They have no other use for it, as a
-// block knows only one population.
+// wide is the axis that marks the formulas that depend on k. It borrows the population axis, which
+// is free here because a block works on only one population.
 const wide = graph.Population
 
 // shape says whether each particle has its own value, and how many components a value has.
@@ -86,16 +88,16 @@ type leaf struct {
 
 // task is a piece of work that the threads of a block do together.
 type task struct {
-	own    bool // it runs for each tile, not once for the population
+	own    bool // it runs for each tile of particles, and not once for the population
 	in     []*graph.Node
 	out    []*graph.Node
-	late   bool // its results need all tiles, and so are there only after an exchange
-	fenced bool // other blocks read the array that it writes
+	late   bool // its results are sums over all tiles, and so exist only after the blocks have exchanged theirs
+	fenced bool // other blocks read the array that it writes, so a memory fence must follow
 
-	cycles, perPartner float64 // a rough time, by which layouts are compared
+	cycles, perPartner float64 // estimated clock cycles, fixed and for each partner of a pair sum; they rank layouts
 
 	emit func(*kernel, *task)
-	// back is given the gradient of each result. It is nil if no gradient passes.
+	// back builds the task's backward pass from the gradient of each result. It is nil if no gradient passes.
 	back   func(a *adjoint, gradients []*graph.Node)
 	learns bool // it reads weights
 }
@@ -126,11 +128,11 @@ type array struct {
 	numbers  []float64
 }
 
-// life says who provides an array.
+// life says who allocates an array, and for how long.
 type life uint8
 
 const (
-	given    life = iota // the rollout
+	given    life = iota // the rollout provides it, for all steps
 	taped                // it lasts from a stretch of forward steps to their weight gradients
 	scratch              // it lasts for one launch
 	constant             // it holds integers or numbers

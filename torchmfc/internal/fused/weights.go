@@ -28,7 +28,7 @@ func packSource() string {
 
 func (b *bank) perStep() bool { return b.packed.axes.Has(graph.Time) }
 
-// joinWeights returns a bank's weights as [networks, size]. Autograd deals their gradient out again.
+// joinWeights returns a bank's weights as [networks, size]. Autograd splits their gradient again.
 func (r *rollout) joinWeights(b *bank) torch.Tensor {
 	networks := 1
 	if b.perStep() {
@@ -79,8 +79,8 @@ func (r *rollout) gradient(p packing, tape binding, steps int) torch.Tensor {
 	return torch.Cat(parts, 1).IndexSelect(1, p.places)
 }
 
-// splits returns into how many equal parts to cut the long side of products with small results,
-// so that they keep a whole GPU busy.
+// splits returns into how many equal parts to cut the inner dimension of matrix products with small
+// results (split-K), so that they keep a whole GPU busy.
 func splits(products, length, results int) int {
 	const shortest, mostParts, mostResults = 256, 256, 1 << 22
 	parts := max(min(length/shortest, mostParts/products, mostResults/results/products), 1)
