@@ -7,7 +7,7 @@ ARGS   ?=
 
 HAVE_GO := $(shell command -v $(GO))
 
-.PHONY: run build setup test accept lint gpu-tests test-gpu bench reproduce
+.PHONY: run build setup test accept lint gpu-tests gpu-check test-gpu bench reproduce
 
 run: setup
 	bin/torchmfc train systemic-risk $(ARGS)
@@ -37,7 +37,13 @@ lint:
 gpu-tests: build
 ifdef HAVE_GO
 	GO=$(GO) scripts/gpu-tests.sh build
+	$(GO) build -ldflags=-s -o bin/gpu-check ./scripts/gpucheck
 endif
+
+# A failed set-up is not the end: the check then records it.
+gpu-check: gpu-tests
+	-bin/torchmfc setup
+	bin/gpu-check $(ARGS)
 
 test-gpu: gpu-tests setup
 	scripts/gpu-tests.sh run $(ARGS)

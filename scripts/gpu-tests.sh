@@ -21,7 +21,7 @@ build() {
 # Without a GPU the tests would skip, which must not look like a pass.
 unpack() {
 	local diagnosis
-	diagnosis=$(bin/torchmfc doctor --json)
+	diagnosis=$(bin/torchmfc doctor --json) || true # The tests say more of a GPU that fails.
 	if [[ $diagnosis != *'"device":"cuda'* ]]; then
 		echo "the GPU tests need a GPU; see bin/torchmfc doctor" >&2
 		exit 4

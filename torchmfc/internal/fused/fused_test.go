@@ -118,6 +118,9 @@ func everything(t *testing.T, on machine) {
 	})
 	for _, preset := range []string{settings.Paper, settings.Tuned} {
 		t.Run(preset, func(t *testing.T) {
+			if testing.Short() {
+				t.Skip("24 programs take minutes to compile")
+			}
 			agree(t, on, append(embeddings("systemic-risk", preset, 1, 1000), embeddings("crowd-motion", preset, 3, 37)...)...)
 		})
 	}
