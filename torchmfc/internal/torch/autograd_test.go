@@ -13,7 +13,7 @@ func square(x Tensor) Tensor {
 	var copied Tensor
 	return x.Session().Custom([]Tensor{x},
 		func() []Tensor {
-			copied = x.Clone()
+			copied = x.MulScalar(1)
 			return []Tensor{x.Mul(x)}
 		},
 		func(grads []Tensor) []Tensor { return []Tensor{grads[0].Mul(x.Add(copied))} })[0]
@@ -22,7 +22,7 @@ func square(x Tensor) Tensor {
 func TestGrad(t *testing.T) {
 	inSession(t, func(s *Session) {
 		x, unused, constant := s.FromFloat64s(double, []float64{1, 2}, 2).Leaf(), s.Zeros(double).Leaf(), s.Full(double, 3)
-		grads := s.Grad([]Tensor{x.Square(), constant, x.Mul(constant)}, []Tensor{unused, constant, x},
+		grads := s.Grad([]Tensor{square(x), constant, x.Mul(constant)}, []Tensor{unused, constant, x},
 			[]Tensor{s.FromFloat64s(double, []float64{10, 100}, 2), constant, s.Full(double, 1, 2)})
 		if grads[0].Defined() || grads[1].Defined() {
 			t.Error("an input without influence has a gradient")

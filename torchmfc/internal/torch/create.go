@@ -8,7 +8,6 @@ var (
 	opZeros  = op("zeros")
 	opFull   = op("full")
 	opArange = op("arange")
-	opEye    = op("eye")
 )
 
 // Empty returns a tensor whose elements are not set.
@@ -28,9 +27,6 @@ func (s *Session) Full(o Options, v float64, shape ...int) Tensor {
 
 // Arange returns 0, 1, ..., n-1.
 func (s *Session) Arange(o Options, n int) Tensor { return s.call(opArange).int(n).options(o).one() }
-
-// Eye returns the identity matrix.
-func (s *Session) Eye(o Options, n int) Tensor { return s.call(opEye).int(n).options(o).one() }
 
 // FromFloat32s returns a copy of data with the given shape, converted to o.
 func (s *Session) FromFloat32s(o Options, data []float32, shape ...int) Tensor {

@@ -8,7 +8,7 @@
 //
 //	err := torch.Run(func(s *torch.Session) error {
 //		x := s.Full(torch.Options{}, 3, 2).Leaf()
-//		slope = s.Grad([]torch.Tensor{x.Square().SumAll()}, []torch.Tensor{x}, nil)[0].Float32s()
+//		slope = s.Grad([]torch.Tensor{x.Mul(x).SumAll()}, []torch.Tensor{x}, nil)[0].Float32s()
 //		return nil
 //	})
 //

@@ -6,16 +6,11 @@ var (
 	opMul        = op("mul.Tensor")
 	opDiv        = op("div.Tensor")
 	opPow        = op("pow.Tensor_Tensor")
-	opMinimum    = op("minimum")
-	opMaximum    = op("maximum")
 	opAtan2      = op("atan2")
 	opAddScaled  = op("add.Tensor")
-	opAddScalar  = op("add.Scalar")
 	opMulScalar  = op("mul.Scalar")
-	opPowScalar  = op("pow.Tensor_Scalar")
 	opRSubScalar = op("rsub.Scalar")
 	opClampMin   = op("clamp_min")
-	opClampMax   = op("clamp_max")
 	opNeg        = op("neg")
 	opExp        = op("exp")
 	opLog        = op("log")
@@ -33,8 +28,6 @@ var (
 	opReLU       = op("relu")
 	opFloor      = op("floor")
 	opSign       = op("sign")
-	opSquare     = op("square")
-	opReciprocal = op("reciprocal")
 	opIsFinite   = op("isfinite")
 	opLess       = op("lt.Tensor")
 	opLessEqual  = op("le.Tensor")
@@ -43,8 +36,6 @@ var (
 	opWhere      = op("where.self")
 	opCopyFrom   = op("copy_")
 	opFill       = op("fill_.Scalar")
-	opAddInPlace = op("add_.Tensor")
-	opMulInPlace = op("mul_.Tensor")
 )
 
 // Add returns t + b. Like every operator on two tensors, it broadcasts.
@@ -62,12 +53,6 @@ func (t Tensor) Div(b Tensor) Tensor { return t.call(opDiv).tensor(b).one() }
 // Pow returns t to the power b.
 func (t Tensor) Pow(b Tensor) Tensor { return t.call(opPow).tensor(b).one() }
 
-// Minimum returns the smaller of t and b.
-func (t Tensor) Minimum(b Tensor) Tensor { return t.call(opMinimum).tensor(b).one() }
-
-// Maximum returns the larger of t and b.
-func (t Tensor) Maximum(b Tensor) Tensor { return t.call(opMaximum).tensor(b).one() }
-
 // Atan2 returns the angle of the point (b, t).
 func (t Tensor) Atan2(b Tensor) Tensor { return t.call(opAtan2).tensor(b).one() }
 
@@ -76,23 +61,14 @@ func (t Tensor) AddScaled(b Tensor, alpha float64) Tensor {
 	return t.call(opAddScaled).tensor(b).scalar(alpha).one()
 }
 
-// AddScalar returns t + v.
-func (t Tensor) AddScalar(v float64) Tensor { return t.call(opAddScalar).scalar(v).one() }
-
 // MulScalar returns t * v.
 func (t Tensor) MulScalar(v float64) Tensor { return t.call(opMulScalar).scalar(v).one() }
-
-// PowScalar returns t to the power v.
-func (t Tensor) PowScalar(v float64) Tensor { return t.call(opPowScalar).scalar(v).one() }
 
 // RSubScalar returns v - t.
 func (t Tensor) RSubScalar(v float64) Tensor { return t.call(opRSubScalar).scalar(v).one() }
 
 // ClampMin returns the larger of t and v.
 func (t Tensor) ClampMin(v float64) Tensor { return t.call(opClampMin).scalar(v).one() }
-
-// ClampMax returns the smaller of t and v.
-func (t Tensor) ClampMax(v float64) Tensor { return t.call(opClampMax).scalar(v).one() }
 
 // Neg returns -t.
 func (t Tensor) Neg() Tensor { return t.call(opNeg).one() }
@@ -145,12 +121,6 @@ func (t Tensor) Floor() Tensor { return t.call(opFloor).one() }
 // Sign returns -1, 0 or 1.
 func (t Tensor) Sign() Tensor { return t.call(opSign).one() }
 
-// Square returns t * t.
-func (t Tensor) Square() Tensor { return t.call(opSquare).one() }
-
-// Reciprocal returns 1 / t.
-func (t Tensor) Reciprocal() Tensor { return t.call(opReciprocal).one() }
-
 // IsFinite returns, as Bool, where t is neither infinite nor NaN.
 func (t Tensor) IsFinite() Tensor { return t.call(opIsFinite).one() }
 
@@ -174,9 +144,3 @@ func (t Tensor) CopyFrom(b Tensor) { t.call(opCopyFrom).tensor(b).run() }
 
 // Fill overwrites every element with v.
 func (t Tensor) Fill(v float64) { t.call(opFill).scalar(v).run() }
-
-// AddInPlace adds b to t.
-func (t Tensor) AddInPlace(b Tensor) { t.call(opAddInPlace).tensor(b).run() }
-
-// MulInPlace multiplies t by b.
-func (t Tensor) MulInPlace(b Tensor) { t.call(opMulInPlace).tensor(b).run() }

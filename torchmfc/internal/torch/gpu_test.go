@@ -107,7 +107,7 @@ func TestGPUGraphReplaysKernelsAndGradients(t *testing.T) {
 		grid := Grid{Blocks: 2, Threads: 32, SharedBytes: 60000, Cooperative: true}
 		input, output := s.Zeros(onGPU, 2), s.Zeros(onGPU, 2)
 		step := func() {
-			x := input.Clone()
+			x := input.MulScalar(1)
 			shift.Launch(grid, x, 2, float32(1))
 			x = x.Leaf()
 			output.CopyFrom(s.Grad([]Tensor{square(x).SumAll()}, []Tensor{x}, nil)[0])

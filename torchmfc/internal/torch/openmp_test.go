@@ -10,7 +10,7 @@ import (
 func TestOpenMPLeavesNoFileInSharedMemory(t *testing.T) {
 	err := Run(func(s *Session) error {
 		s.SetThreads(2)
-		s.Full(Options{}, 3, 1<<20).Square().SumAll().Float32s()
+		s.Full(Options{}, 3, 1<<20).Exp().SumAll().Float32s()
 		return nil
 	})
 	left, _ := filepath.Glob(fmt.Sprintf("/dev/shm/__KMP_*_%d_*", os.Getpid()))

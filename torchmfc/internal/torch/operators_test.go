@@ -19,16 +19,11 @@ func TestElementwise(t *testing.T) {
 			"Mul":        {x.Mul(y), a * b},
 			"Div":        {x.Div(y), a / b},
 			"Pow":        {x.Pow(y), math.Pow(a, b)},
-			"Minimum":    {x.Minimum(y), b},
-			"Maximum":    {x.Maximum(y), a},
 			"Atan2":      {x.Atan2(y), math.Atan2(a, b)},
 			"AddScaled":  {x.AddScaled(y, 0.25), a + b/4},
-			"AddScalar":  {x.AddScalar(2), a + 2},
 			"MulScalar":  {x.MulScalar(0.5), a / 2},
-			"PowScalar":  {x.PowScalar(-2), 1 / (a * a)},
 			"RSubScalar": {x.RSubScalar(2), 2 - a},
 			"ClampMin":   {y.ClampMin(-1), -1},
-			"ClampMax":   {x.ClampMax(0.5), 0.5},
 			"Neg":        {x.Neg(), -a},
 			"Exp":        {x.Exp(), math.Exp(a)},
 			"Log":        {x.Log(), math.Log(a)},
@@ -43,8 +38,6 @@ func TestElementwise(t *testing.T) {
 			"ReLU":       {y.ReLU(), 0},
 			"Floor":      {y.Floor(), -2},
 			"Sign":       {y.Sign(), -1},
-			"Square":     {y.Square(), b * b},
-			"Reciprocal": {y.Reciprocal(), 1 / b},
 			"IsFinite":   {y.Log().IsFinite(), 0},
 			"Less":       {x.Less(x), 0},
 			"LessEqual":  {x.LessEqual(x), 1},
@@ -68,21 +61,18 @@ func TestShapesAndLayers(t *testing.T) {
 			shape []int
 			want  []float64
 		}{
-			"Eye":         {s.Eye(double, 2), []int{2, 2}, []float64{1, 0, 0, 1}},
 			"To":          {m.MulScalar(0.5).To(Options{DType: Int32}), []int{2, 3}, []float64{0, 0, 1, 1, 2, 2}},
 			"Sum":         {m.Sum(0), []int{1, 3}, []float64{3, 5, 7}},
 			"Mean":        {m.Mean(-1), []int{2, 1}, []float64{1, 4}},
 			"SumAll":      {m.SumAll(), nil, []float64{15}},
 			"Norm":        {m.Norm(), nil, []float64{math.Sqrt(55)}},
-			"SumToSize":   {m.SumToSize(3), []int{3}, []float64{3, 5, 7}},
 			"Sort":        {m.Neg().Sort(1), []int{2, 3}, []float64{-2, -1, 0, -5, -4, -3}},
 			"Transpose":   {m.Transpose(0, 1).Contiguous().View(6), []int{6}, []float64{0, 3, 1, 4, 2, 5}},
-			"Permute":     {m.Permute(1, 0), []int{3, 2}, []float64{0, 3, 1, 4, 2, 5}},
-			"Expand":      {pair.Unsqueeze(1).Expand(-1, 2), []int{2, 2}, []float64{1, 1, 10, 10}},
+			"Expand":      {pair.View(2, 1).Expand(-1, 2), []int{2, 2}, []float64{1, 1, 10, 10}},
 			"Narrow":      {m.Narrow(1, 1, 2), []int{2, 2}, []float64{1, 2, 4, 5}},
 			"Select":      {m.Select(1, 2), []int{2}, []float64{2, 5}},
 			"Split":       {m.Split(2, 1)[1], []int{2, 1}, []float64{2, 5}},
-			"Cat":         {Cat(m.Unbind(1), 0), []int{6}, []float64{0, 3, 1, 4, 2, 5}},
+			"Cat":         {Cat(m.Split(1, 1), 0), []int{6, 1}, []float64{0, 3, 1, 4, 2, 5}},
 			"Stack":       {Stack([]Tensor{pair, pair}, 1), []int{2, 2}, []float64{1, 1, 10, 10}},
 			"IndexSelect": {pair.IndexSelect(0, index), []int{2}, []float64{10, 10}},
 			"IndexAdd":    {pair.IndexAdd(0, index, pair), []int{2}, []float64{1, 21}},
@@ -109,12 +99,10 @@ func TestWritingInPlace(t *testing.T) {
 		m := s.Zeros(Options{}, 2, 2)
 		m.Transpose(0, 1).Load([]float32{1, 2, 3, 4})
 		m.Data()[0] = 5
-		m.AddInPlace(s.Full(Options{}, 1))
-		m.MulInPlace(s.Full(Options{}, 2))
-		wantValues(t, "m", m, 12, 8, 6, 10)
+		wantValues(t, "m", m, 5, 3, 2, 4)
 		m.Select(0, 1).Fill(7)
 		m.Select(1, 0).CopyFrom(s.Arange(double, 2))
-		wantValues(t, "m", m, 0, 8, 1, 7)
+		wantValues(t, "m", m, 0, 3, 1, 7)
 		if m.Select(0, 1).Pointer() != m.Pointer()+8 || m.Size(-1) != 2 || m.Transpose(0, 1).IsContiguous() {
 			t.Error("wrong layout")
 		}

@@ -1,13 +1,12 @@
 package torch
 
 var (
-	opSum       = op("sum.dim_IntList")
-	opMean      = op("mean.dim")
-	opLargest   = op("amax")
-	opSumAll    = op("sum")
-	opNorm      = op("linalg_vector_norm")
-	opSumToSize = op("sum_to_size")
-	opSort      = op("sort")
+	opSum     = op("sum.dim_IntList")
+	opMean    = op("mean.dim")
+	opLargest = op("amax")
+	opSumAll  = op("sum")
+	opNorm    = op("linalg_vector_norm")
+	opSort    = op("sort")
 )
 
 // Sum sums over dims, which keep size 1. With no dims it sums over all.
@@ -24,9 +23,6 @@ func (t Tensor) SumAll() Tensor { return t.call(opSumAll).one() }
 
 // Norm returns the Euclidean norm of all elements, with no dimensions.
 func (t Tensor) Norm() Tensor { return t.call(opNorm).one() }
-
-// SumToSize sums over the dimensions along which shape broadcasts to t.
-func (t Tensor) SumToSize(shape ...int) Tensor { return t.call(opSumToSize).ints(shape).one() }
 
 // Sort returns the values in ascending order along dim.
 func (t Tensor) Sort(dim int) Tensor { return t.call(opSort).int(dim).all()[0] }

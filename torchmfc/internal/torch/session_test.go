@@ -56,7 +56,7 @@ func TestFailuresBecomeErrors(t *testing.T) {
 		inSession(t, func(other *Session) {
 			wantError(t, other, fault.Internal, "another session", func() { other.Zeros(double, 2).Add(x) })
 		})
-		wantValues(t, "after the failures, x + 1", x.AddScalar(1), 1, 1)
+		wantValues(t, "after the failures, 1 - x", x.RSubScalar(1), 1, 1)
 	})
 }
 
@@ -82,8 +82,8 @@ func TestScopes(t *testing.T) {
 			kept = lost.Keep()
 		})
 		s.Scope(func() {
-			many := s.Returning(func() []Tensor { return s.Arange(double, 40).Unbind(0) })
-			few := s.Returning(func() []Tensor { return []Tensor{many[7].AddScalar(1).Mul(kept), kept, {}} })
+			many := s.Returning(func() []Tensor { return s.Arange(double, 40).Split(1, 0) })
+			few := s.Returning(func() []Tensor { return []Tensor{many[7].Add(many[1]).Mul(kept), kept, {}} })
 			wantValues(t, "a returned tensor", few[0], 16)
 			wantError(t, s, fault.Internal, "scope ended", func() { lost.Item() }) // Its slot is in use again.
 			if s.Live() != 42 {
@@ -122,10 +122,10 @@ func residentBytes(t *testing.T) int {
 func TestMemoryIsFlat(t *testing.T) {
 	round := func(s *Session) {
 		x := s.Full(Options{}, 1, 1<<18).Leaf()
-		x.Detach().AddInPlace(x.Detach().Clone())
+		x.Detach().CopyFrom(x.Detach().MulScalar(2))
 		square(square(x)) // Its backward pass never runs.
 		s.Grad([]Tensor{square(x).SumAll()}, []Tensor{x}, nil)
-		_ = s.Try(func() { x.Clone().Add(s.Zeros(Options{}, 3)) })
+		_ = s.Try(func() { x.Neg().Add(s.Zeros(Options{}, 3)) })
 	}
 	inSession(t, round)
 	before := residentBytes(t)
@@ -153,7 +153,7 @@ func TestSessionsAreIndependent(t *testing.T) {
 				s.Scope(func() {
 					leaf := x.Leaf()
 					slope := s.Grad([]Tensor{square(leaf.Sin()).SumAll()}, []Tensor{leaf}, nil)[0]
-					s.NoGrad(func() { x.AddInPlace(slope.MulScalar(-0.001)) })
+					s.NoGrad(func() { x.CopyFrom(x.AddScaled(slope, -0.001)) })
 				})
 			}
 			if s.Threads() != 1+id%2 {
@@ -189,7 +189,7 @@ func checkNoise(t *testing.T, s *Session, device Device) {
 		fill(x, seed)
 		return x
 	}
-	normal, uniform := draw(Tensor.Normal, 1), draw(Tensor.Uniform, 1).AddScalar(-0.5)
+	normal, uniform := draw(Tensor.Normal, 1), draw(Tensor.Uniform, 1).Sub(s.Full(Options{}, 0.5))
 	if !slices.Equal(normal.Float32s(), draw(Tensor.Normal, 1).Float32s()) {
 		t.Error("one seed gave two samples")
 	}
@@ -198,9 +198,9 @@ func checkNoise(t *testing.T, s *Session, device Device) {
 		mean, deviation float64
 	}{
 		"normal mean":      {normal, 0, 1},
-		"normal variance":  {normal.Square(), 1, math.Sqrt2},
+		"normal variance":  {square(normal), 1, math.Sqrt2},
 		"uniform mean":     {uniform, 0, math.Sqrt(1.0 / 12)},
-		"uniform variance": {uniform.Square(), 1.0 / 12, math.Sqrt(1.0 / 180)},
+		"uniform variance": {square(uniform), 1.0 / 12, math.Sqrt(1.0 / 180)},
 		"correlation with a seed that differs in its upper half": {normal.Mul(draw(Tensor.Normal, 1+1<<32)), 0, 1},
 	} {
 		if got := c.terms.Mean().Item(); math.Abs(got-c.mean) > 4*c.deviation/math.Sqrt(n) {

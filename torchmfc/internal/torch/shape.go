@@ -6,14 +6,10 @@ var (
 	opView        = op("view")
 	opExpand      = op("expand")
 	opTranspose   = op("transpose.int")
-	opPermute     = op("permute")
 	opNarrow      = op("narrow")
 	opSelect      = op("select.int")
-	opUnsqueeze   = op("unsqueeze")
-	opUnbind      = op("unbind.int")
 	opSplit       = op("split.Tensor")
 	opContiguous  = op("contiguous")
-	opClone       = op("clone")
 	opDetach      = op("detach")
 	opCat         = op("cat")
 	opStack       = op("stack")
@@ -37,9 +33,6 @@ func (t Tensor) Expand(shape ...int) Tensor { return t.call(opExpand).ints(shape
 // Transpose returns a view with two dimensions swapped.
 func (t Tensor) Transpose(a, b int) Tensor { return t.call(opTranspose).int(a).int(b).one() }
 
-// Permute returns a view with the dimensions in the given order.
-func (t Tensor) Permute(dims ...int) Tensor { return t.call(opPermute).ints(dims).one() }
-
 // Narrow returns a view of a range along dim.
 func (t Tensor) Narrow(dim, start, length int) Tensor {
 	return t.call(opNarrow).int(dim).int(start).int(length).one()
@@ -48,20 +41,11 @@ func (t Tensor) Narrow(dim, start, length int) Tensor {
 // Select returns a view of one slice, without dimension dim.
 func (t Tensor) Select(dim, index int) Tensor { return t.call(opSelect).int(dim).int(index).one() }
 
-// Unsqueeze returns a view with a new dimension of size 1.
-func (t Tensor) Unsqueeze(dim int) Tensor { return t.call(opUnsqueeze).int(dim).one() }
-
-// Unbind returns every [Tensor.Select] along dim.
-func (t Tensor) Unbind(dim int) []Tensor { return t.call(opUnbind).int(dim).all() }
-
 // Split returns views of the given size along dim. The last may be shorter.
 func (t Tensor) Split(size, dim int) []Tensor { return t.call(opSplit).int(size).int(dim).all() }
 
 // Contiguous returns t in row-major order, copying only if it must.
 func (t Tensor) Contiguous() Tensor { return t.call(opContiguous).one() }
-
-// Clone returns a copy.
-func (t Tensor) Clone() Tensor { return t.call(opClone).one() }
 
 // Detach returns a tensor that shares t's memory and has no history.
 func (t Tensor) Detach() Tensor { return t.call(opDetach).one() }
