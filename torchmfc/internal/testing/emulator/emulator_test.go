@@ -34,10 +34,11 @@ func TestTheEmulationSeesEachKindOfFlaw(t *testing.T) {
 	testbed.Engine(t, torch.Float32, func(e *plain.Engine) {
 		s := e.Session
 		d := &Device{Session: s, Card: H100, Checked: true}
-		kernel, err := d.Load(swap, "swap")
+		image, err := d.Compile(swap, "swap")
 		if err != nil {
 			t.Fatal(err)
 		}
+		kernel := d.Load(image, "swap")
 		out := d.Empty(128)
 		launch := func(flaw int, grid torch.Grid) error {
 			return s.Try(func() { kernel.Launch(grid, flaw, s.Zeros(torch.Options{DType: torch.Int64}, 2), d.Empty(128), out) })
