@@ -18,9 +18,15 @@ const (
 	lossTolerance     = 1e-3
 	gradientTolerance = 3e-3 // of all weights together
 	arrayTolerance    = 1e-2 // of each output of the loop, and of each weight's gradient
+	// An untrained network's output is a small sum of larger terms, so TF32 leaves errors of up to 5e-3 in it.
+	// This finds a value in the wrong place, and the loss finds smaller errors.
+	tf32OutputTolerance = 5e-2
 	// An array smaller than this share of all of its kind may be rounding noise, so its error is taken relative to that share.
 	negligible = 1e-3
 )
+
+// tensorCores is the first compute capability whose products are TF32.
+const tensorCores = 80
 
 // A check runs the whole batch, but only as many steps as make about mostRows steps of one particle.
 const fewestSteps, mostSteps, mostRows = 3, 24, 1 << 13
@@ -31,7 +37,7 @@ var ErrMismatch = errors.New("the fused engine disagrees with the plain one")
 // Errors are the relative errors that a check found.
 type Errors struct {
 	Loss, Gradient float64
-	// Worst is the largest error of any one array, and In names that array.
+	// Worst is the error of the array that comes nearest to its tolerance, and In names that array.
 	Worst float64
 	In    string
 }
@@ -86,14 +92,43 @@ func (l *loop) compare(p *graph.Program, size graph.Size, stretch int, gradient 
 	for _, n := range graph.Find(graph.Noise, p.Roots()...) {
 		theirs.Noise(n).CopyFrom(ours.Noise(n))
 	}
-	return observe(fused, ours, p, gradient), observe(exact, theirs, p, gradient)
+	got, want = observe(fused, ours, p, gradient), observe(exact, theirs, p, gradient)
+	if l.device.GPU().Arch >= tensorCores {
+		want.tf32, want.scales = true, biasScales(p, want.gradients)
+	}
+	return got, want
 }
+
+// biasScales returns, by the name of each bias's gradient, the norm of the gradient of its layer's matrix.
+// A bias's gradient is a plain sum over particles, which a symmetric problem cancels. The errors of TF32
+// do not cancel, and are as large as in any column of the matrix.
+func biasScales(p *graph.Program, gradients []named) map[string]float64 {
+	norms, scales := map[string]float64{}, map[string]float64{}
+	for _, array := range gradients {
+		norms[array.name] = floats.Norm(array.numbers, 2)
+	}
+	for _, n := range graph.Order(p.Roots()...) {
+		for _, net := range n.Nets {
+			for _, layer := range net.Layers {
+				if layer.B != nil {
+					scales[gradientOf(layer.B)] = norms[gradientOf(layer.W)]
+				}
+			}
+		}
+	}
+	return scales
+}
+
+func gradientOf(w *graph.Weight) string { return "the gradient of " + w.Name }
 
 // outcome is what one engine computed.
 type outcome struct {
 	// magnitude is the sum of the terms' absolute values. It is the loss's scale even if they cancel.
 	loss, magnitude   float64
 	values, gradients []named
+	// scales holds, for some arrays, the least size against which an error is measured.
+	scales map[string]float64
+	tf32   bool // the kernels that it is compared with multiply in TF32
 }
 
 type named struct {
@@ -142,7 +177,7 @@ func observe(e *plain.Engine, sim *plain.Simulation, p *graph.Program, gradient 
 				found = s.Grad([]torch.Tensor{result.Loss}, leaves, nil)
 			}
 			for i, w := range list {
-				o.gradients = append(o.gradients, named{"the gradient of " + w.Name, numbersOf(found[i], w.Size())})
+				o.gradients = append(o.gradients, named{gradientOf(w), numbersOf(found[i], w.Size())})
 			}
 		})
 	})
@@ -152,8 +187,12 @@ func observe(e *plain.Engine, sim *plain.Simulation, p *graph.Program, gradient 
 // judge measures values in the L1 norm, in which a rare particle that rounding sends to the other
 // side of a threshold counts for little, and gradients in the L2 norm.
 func judge(got, want outcome) (found Errors, err error) {
-	finite := graph.Finite(want.loss)
-	measure := func(got, want []named, norm float64) float64 {
+	finite, scales := graph.Finite(want.loss), want.scales
+	allowed, outputTolerance := arrayTolerance, arrayTolerance
+	if want.tf32 {
+		outputTolerance = tf32OutputTolerance
+	}
+	measure := func(got, want []named, norm, tolerance float64) float64 {
 		var sizes, differences []float64
 		for i, array := range want {
 			sizes, differences = append(sizes, floats.Norm(array.numbers, norm)), append(differences, floats.Distance(got[i].numbers, array.numbers, norm))
@@ -161,19 +200,19 @@ func judge(got, want outcome) (found Errors, err error) {
 		total := floats.Norm(sizes, norm)
 		finite = finite && graph.Finite(total)
 		for i, array := range want {
-			if wrong := relative(differences[i], max(sizes[i], negligible*total)); wrong >= found.Worst {
-				found.Worst, found.In = wrong, array.name
+			if wrong := relative(differences[i], max(sizes[i], negligible*total, scales[array.name])); wrong/tolerance >= found.Worst/allowed {
+				found.Worst, found.In, allowed = wrong, array.name, tolerance
 			}
 		}
 		return relative(floats.Norm(differences, norm), total)
 	}
-	measure(got.values, want.values, 1)
-	found.Loss, found.Gradient = relative(math.Abs(got.loss-want.loss), want.magnitude), measure(got.gradients, want.gradients, 2)
+	measure(got.values, want.values, 1, outputTolerance)
+	found.Loss, found.Gradient = relative(math.Abs(got.loss-want.loss), want.magnitude), measure(got.gradients, want.gradients, 2, arrayTolerance)
 	switch {
 	case !finite:
 		err = fmt.Errorf("%w a program that is not finite on the plain engine, since its kernels cannot be checked", ErrNotCovered)
-	case found.Loss > lossTolerance || found.Gradient > gradientTolerance || found.Worst > arrayTolerance:
-		err = fmt.Errorf("%w: the relative error is %s, where %g, %g and %g are allowed", ErrMismatch, found, lossTolerance, gradientTolerance, arrayTolerance)
+	case found.Loss > lossTolerance || found.Gradient > gradientTolerance || found.Worst > allowed:
+		err = fmt.Errorf("%w: the relative error is %s, where %g, %g and %g are allowed", ErrMismatch, found, lossTolerance, gradientTolerance, allowed)
 	}
 	return found, err
 }

@@ -29,6 +29,7 @@ func TestTheChecksOfADefaultRunFindFaults(t *testing.T) {
 	c := trial{problem: "systemic-risk"}
 	stages := c.method(t).Stages()
 	for name, rewrite := range map[string]func(string, string) (string, error){
+		"none":                        nil,
 		"the sum sent between blocks": mutation("", "send(set + k * blocks + rank, sum)", "send(set + k * blocks + rank, 1e9f)"),
 		"the shuffle":                 mutation("", "if (mask < sharers) sum += other;", "if (mask < sharers / 2) sum += other;"),
 		"zeroed adjoint sums":         mutation("adjoint", "if (blocks == 1) totals[k] = sum;", "if (k > 0) sum = 0.f;\nif (blocks == 1) totals[k] = sum;"),
@@ -42,7 +43,7 @@ func TestTheChecksOfADefaultRunFindFaults(t *testing.T) {
 					backend.Check(fused.Work{Program: stage.Validation.Program, Size: stage.Validation.Size})
 				}
 			})
-			if t.Logf("%s: %v", name, err); !errors.Is(err, fused.ErrMismatch) {
+			if t.Logf("%s: %v", name, err); rewrite == nil && err != nil || rewrite != nil && !errors.Is(err, fused.ErrMismatch) {
 				t.Errorf("%s: got %v", name, err)
 			}
 		})
