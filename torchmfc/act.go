@@ -55,7 +55,8 @@ func (r *Run) Act(ctx context.Context, t float64, observed Columns) (Columns, er
 		return Columns{policy.Outputs[0].Name: slices.Repeat([]float64{1}, len(o.rows))}, nil
 	}
 	actions := Columns{}
-	err = r.run.Use(ctx, engine.Options{Device: string(torch.CPU)}, func(e *engine.Engine, w plain.Weights) error {
+	err = r.run.Use(ctx, engine.Options{Device: string(torch.CPU)}, func(chosen *engine.Engine, w plain.Weights) error {
+		e := chosen.For(r.run.Method.Program())
 		e.Inference(func() {
 			values := map[*graph.Node]torch.Tensor{}
 			for node, column := range o.values {

@@ -8,6 +8,7 @@ import (
 	"github.com/torchmfc/torchmfc/torchmfc/internal/engine"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/fault"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/plain"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/policy"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/result"
 )
@@ -27,7 +28,8 @@ type EvalOptions struct {
 
 // Evaluation is the quality of a policy. Costs are minimised, and every number is finite.
 type Evaluation struct {
-	// Cost is the mean over populations, and Stderr its standard error.
+	// Cost is the mean over populations, and Stderr its standard error, which is widened for few
+	// populations and for heavy tails. One population gives none, and Stderr is then 0.
 	Cost   float64  `json:"cost"`
 	Stderr float64  `json:"stderr"`
 	Terms  []Figure `json:"terms"`
@@ -45,6 +47,9 @@ type Evaluation struct {
 	Gain           *float64 `json:"gain,omitempty"`
 	GainStderr     *float64 `json:"gain_stderr,omitempty"`
 
+	// Refinement is how far the cost moves on shorter Euler steps. It is nil unless a state is written with d.
+	Refinement *Refinement `json:"refinement,omitempty"`
+
 	// Extras are what only some problems have, such as the distance to the mean field.
 	Extras []Figure `json:"extras,omitempty"`
 
@@ -52,6 +57,16 @@ type Evaluation struct {
 	Populations int    `json:"populations"`
 	Device      string `json:"device"`
 	Engine      string `json:"engine"`
+	// Float64 says that float32 was too coarse for the problem, so the plain engine ran it in float64.
+	Float64 bool `json:"float64,omitempty"`
+}
+
+// Refinement is the change in the cost, with its standard error, when each step is divided into
+// Substeps Euler steps. The policy and the noise stay the same.
+type Refinement struct {
+	Substeps int     `json:"substeps"`
+	Mean     float64 `json:"mean"`
+	Stderr   float64 `json:"stderr"`
 }
 
 // Figure is a named mean with its standard error.
@@ -118,6 +133,12 @@ func publicEvaluation(v *result.Evaluation, device, engine string) *Evaluation {
 	result := &Evaluation{
 		Cost: v.Cost.Mean, Stderr: v.Cost.Stderr, Terms: figures(v.Terms), Extras: figures(v.Extra),
 		Particles: v.Particles, Populations: v.Populations, Device: device, Engine: engine,
+	}
+	if result.Float64 = v.Float64; v.Float64 {
+		result.Engine = plain.Reference.Name()
+	}
+	if r := v.Refinement; r != nil {
+		result.Refinement = &Refinement{r.Substeps, r.Mean, r.Stderr}
 	}
 	if v.Optimal != nil {
 		result.Optimal = new(*v.Optimal)

@@ -119,10 +119,12 @@ type Plan struct {
 	Memory int64  `json:"memory"`
 	Device string `json:"device"`
 	Engine string `json:"engine"`
+	// Float64 says that float32 is too coarse for the problem, so the plain engine runs it in float64.
+	Float64 bool `json:"float64,omitempty"`
 }
 
 // Check makes the checks with which [Train] begins, and writes nothing: the settings, a short
-// rollout for values that are not finite, each control's gradient, and the memory.
+// rollout for values that are not finite, each control's gradient, the length of the step, and the memory.
 func (p *Problem) Check(ctx context.Context, settings Settings, hardware Hardware) (result *Plan, err error) {
 	r, err := p.complete(ctx, request{Settings: settings, Hardware: hardware})
 	if err != nil {
@@ -137,6 +139,9 @@ func (p *Problem) Check(ctx context.Context, settings Settings, hardware Hardwar
 			return err
 		}
 		result = &Plan{Settings: publicSettings(plan.Settings), Memory: int64(plan.Memory), Device: e.Device(), Engine: e.Name()}
+		if result.Float64 = plan.Settings.Scales.Float64; result.Float64 {
+			result.Engine = engine.Plain
+		}
 		policy := plan.Method.Policy()
 		result.Inputs, result.Outputs = inputNames(p.problem, policy), names(policy.Outputs)
 		result.Weights = graph.TotalSize(method.Weights(plan.Method))

@@ -17,7 +17,8 @@ func checkCommand(a *app) *cobra.Command {
 		Use:   "check PROBLEM",
 		Short: "Check a problem and its settings without training",
 		Long: `Check PROBLEM as train would before it starts: names, scopes and shapes, a short rollout
-for values that are not finite, each control's gradient, and the memory. Nothing is written.`,
+for values that are not finite, each control's gradient, the length of the time step, the
+precision, and the memory. Nothing is written.`,
 		Args: exactArgs("PROBLEM"),
 	}
 	flags := cmd.Flags()
@@ -60,6 +61,9 @@ func writePlan(w io.Writer, p *torchmfc.Problem, plan *torchmfc.Plan) {
 	fmt.Fprintf(w, "method\t%s preset, %s\n", s.Preset, method)
 	fmt.Fprintf(w, "network\t%d x %d %s, %d weights in all\n", s.Depth, s.Width, s.Activation, plan.Weights)
 	fmt.Fprintf(w, "memory\tabout %s on %s, with the %s engine\n", plan.MemoryText(), plan.Device, plan.Engine)
+	if plan.Float64 {
+		fmt.Fprintln(w, "precision\tfloat64, which is slower; float32 would lose a state's moves or the cost's variation")
+	}
 	fmt.Fprintln(w, "checks\tall passed")
 }
 

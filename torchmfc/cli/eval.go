@@ -59,7 +59,7 @@ func (a *app) openRun(dir string) (*torchmfc.Run, error) {
 }
 
 func (a *app) printEvaluation(p *torchmfc.Problem, v *torchmfc.Evaluation, took time.Duration) error {
-	if v.Populations == 1 && v.Particles > 0 {
+	if v.Populations == 1 && v.Particles > 0 && p.Kind() == torchmfc.Stopping {
 		a.log.Warn().Msg("one population gives no standard error")
 	}
 	if a.json {
@@ -73,8 +73,16 @@ func (a *app) printEvaluation(p *torchmfc.Problem, v *torchmfc.Evaluation, took 
 }
 
 func writeEvaluation(w io.Writer, p *torchmfc.Problem, v *torchmfc.Evaluation) {
+	digits, precision := 6, ""
+	if v.Float64 {
+		digits, precision = 12, ", in float64"
+	}
 	row := func(name string, mean, stderr float64, note string) {
-		fmt.Fprintf(w, "%s\t%.6g", name, mean)
+		shown := digits
+		if stderr > 0 { // no more than the error leaves room for
+			shown = min(digits, max(6, 3+int(math.Log10(max(math.Abs(mean)/stderr, 1)))))
+		}
+		fmt.Fprintf(w, "%s\t%.*g", name, shown, mean)
 		if stderr > 0 {
 			fmt.Fprintf(w, " ± %.2g", stderr)
 		}
@@ -84,7 +92,7 @@ func writeEvaluation(w io.Writer, p *torchmfc.Problem, v *torchmfc.Evaluation) {
 	if v.Particles > 0 {
 		size = fmt.Sprintf("%d particles", v.Particles)
 	}
-	fmt.Fprintf(w, "evaluation\t%d x %s, on %s with the %s engine\n", v.Populations, size, v.Device, v.Engine)
+	fmt.Fprintf(w, "evaluation\t%d x %s, on %s with the %s engine%s\n", v.Populations, size, v.Device, v.Engine, precision)
 	row("cost", v.Cost, v.Stderr, "")
 	for _, term := range v.Terms {
 		if len(v.Terms) > 1 {
@@ -106,6 +114,9 @@ func writeEvaluation(w io.Writer, p *torchmfc.Problem, v *torchmfc.Evaluation) {
 		}
 		row("optimum", *v.Optimal, 0, "")
 		row("gap", *v.Gap, *v.GapStderr, share)
+	}
+	if r := v.Refinement; r != nil {
+		fmt.Fprintf(w, "step error\t%+.3g ± %.2g (the change in the cost with time.substeps = %d)\n", r.Mean, r.Stderr, r.Substeps)
 	}
 	for _, extra := range v.Extras {
 		row(extra.Name, extra.Mean, extra.Stderr, "")

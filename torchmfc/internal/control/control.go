@@ -55,6 +55,7 @@ type learner struct {
 }
 
 func (m *model) learner(prefix string, s settings.Settings) *learner {
+	m.open.Float64 = s.Scales.Float64
 	l := &learner{model: m, settings: s, preset: presets[s.Preset], embedding: embeddings[s.Embedding], prefix: prefix}
 	l.feedback = l.network()
 	l.program = l.under(l.feedback)

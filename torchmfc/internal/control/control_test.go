@@ -97,7 +97,7 @@ func TestGradientsMatchFiniteDifferences(t *testing.T) {
 		}
 	}
 	for _, name := range userModels {
-		t.Run(name, func(t *testing.T) { checkGradient(t, testbed.Load(t, name, "time.steps=12"), settings.Settings{}) })
+		t.Run(name, func(t *testing.T) { checkGradient(t, testbed.Load(t, name, "time.steps=12", "time.substeps=2"), settings.Settings{}) })
 	}
 }
 

@@ -37,7 +37,7 @@ func (m *model) work(particles int) float64 {
 	if len(graph.Find(graph.Pair, m.open.Roots()...)) > 0 {
 		n *= 1 + n/pairsPerStep
 	}
-	return n * float64(m.open.Steps)
+	return n * float64(m.open.Steps*max(m.Substeps, 1))
 }
 
 // networkCost is how many steps' work one step takes under the policy.
@@ -73,7 +73,7 @@ func (l *learner) Evaluate(ctx context.Context, e *plain.Engine, w plain.Weights
 			"trained with, and accepts no other number; train with another embedding to change it", size.Particles, l.settings.Particles)
 	}
 	size.Populations = cmp.Or(size.Populations, l.sizeFor(size.Particles, evaluationWork/l.networkCost(), evaluationPopulations).Populations)
-	v, err := l.evaluate(ctx, e, l.feedback, w, size, seed)
+	v, err := l.evaluate(ctx, e, l.feedback, w, size, l.embedding.fixedSize, seed)
 	if err == nil && v.Gain != nil && v.Gain.Mean < 0 {
 		zerolog.Ctx(ctx).Warn().Msg("the policy costs more than zero control; if training is complete, try a lower --learning-rate, more --populations, or bounds on the controls")
 	}
@@ -90,12 +90,30 @@ func Simulate(ctx context.Context, e *plain.Engine, p *problem.Problem, assignme
 	}
 	size.Particles = cmp.Or(size.Particles, m.defaultParticles())
 	size.Populations = cmp.Or(size.Populations, m.sizeFor(size.Particles, evaluationWork, evaluationPopulations).Populations)
-	return m.evaluate(ctx, e, m.bounded(f), nil, size, seed)
+	f = m.bounded(f)
+	trial := m.newProbe(ctx, e.Session, nil, size.Particles)
+	defer trial.e.Close()
+	if failure := e.Session.Try(func() { err = trial.checkStepUnder(f, nil) }); failure != nil || err != nil {
+		return nil, cmp.Or(failure, err)
+	}
+	return m.evaluate(ctx, e, f, nil, size, false, seed)
 }
 
-func (m *model) evaluate(ctx context.Context, e *plain.Engine, f feedback, w plain.Weights, size graph.Size, seed int64) (*result.Evaluation, error) {
+// choosePrecision turns to float64 if a feedback needs it. A policy that was trained without may, after --set.
+func (m *model) choosePrecision(ctx context.Context, e *plain.Engine, f feedback, w plain.Weights, particles int, fixedParticles bool) error {
+	p := m.newProbe(ctx, e.Session, w, particles)
+	if p.e = e.Bare(); fixedParticles {
+		p.size = graph.Size{Populations: 2, Particles: particles}
+	}
+	return e.Session.Try(func() { m.open.Float64 = m.open.Float64 || p.needsFloat64(f) })
+}
+
+func (m *model) evaluate(ctx context.Context, e *plain.Engine, f feedback, w plain.Weights, size graph.Size, fixedParticles bool, seed int64) (*result.Evaluation, error) {
 	solution, err := exact.Solve(m.source, size.Particles)
 	if err != nil {
+		return nil, err
+	}
+	if err := m.choosePrecision(ctx, e, f, w, size.Particles, fixedParticles); err != nil {
 		return nil, err
 	}
 	measured := *m.open
@@ -107,7 +125,7 @@ func (m *model) evaluate(ctx context.Context, e *plain.Engine, f feedback, w pla
 	if err != nil {
 		return nil, err
 	}
-	v := &result.Evaluation{Particles: size.Particles, Populations: size.Populations, Samples: samples[:len(m.Costs)].Total()}
+	v := &result.Evaluation{Particles: size.Particles, Populations: size.Populations, Samples: samples[:len(m.Costs)].Total(), Float64: m.open.Float64}
 	if v.Cost = result.Estimated(v.Samples); !graph.Finite(v.Cost.Mean) {
 		return nil, e.DiagnoseMeasure(m.under(f), w, size, k, slices.IndexFunc(v.Samples, func(x float64) bool { return !graph.Finite(x) }))
 	}
@@ -126,5 +144,19 @@ func (m *model) evaluate(ctx context.Context, e *plain.Engine, f feedback, w pla
 		floats.Sub(idle, v.Samples)
 		v.Baseline, v.Gain = &baseline, new(result.Estimated(idle))
 	}
-	return v, nil
+	v.Refinement, err = m.refinement(ctx, e, f, w, m.refinementSize(size, fixedParticles), k)
+	warnOfFewSamples(ctx, v)
+	return v, err
+}
+
+// warnOfFewSamples says when even a widened standard error may claim too much.
+func warnOfFewSamples(ctx context.Context, v *result.Evaluation) {
+	const few = 8
+	switch log, count := zerolog.Ctx(ctx), len(v.Samples); {
+	case count == 1:
+		log.Warn().Msg("one population gives no standard error")
+	case count > 2*few && result.Freedom(v.Samples) < few && v.Cost.Stderr > 1e-5*math.Abs(v.Cost.Mean):
+		log.Warn().Msgf("a few of the %d populations make up most of the cost's variance, so rarer outcomes may be missing "+
+			"from the cost and its error; measure with more --populations", count)
+	}
 }

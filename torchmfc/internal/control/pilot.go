@@ -73,6 +73,7 @@ func (m *model) measureScales(ctx context.Context, session *torch.Session, s set
 			last = p.descend(reads, scales)
 			scales = p.measure(m.open.Steps)
 		}
+		m.vet(ctx, session, p.sum, p.weights, s.Particles, scales)
 		scales.Cost = cmp.Or(first-last, math.Abs(first), 1)
 		p.finishControlScales(scales, !presets[s.Preset].standardised)
 	})

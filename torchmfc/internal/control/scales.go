@@ -47,7 +47,7 @@ func featureScale(values []float64, particles int, given float64) settings.Scale
 	if !graph.Finite(center) || !graph.Finite(spread) {
 		center, spread = 0, 0
 	}
-	if spread <= 1e-6*math.Abs(center) { // constant, as far as float32 can tell
+	if !varies(center, spread) {
 		spread = cmp.Or(math.Abs(center), 1)
 	}
 	within := 0.0

@@ -79,10 +79,10 @@ func (e *Engine) Verify(stages ...method.Stage) error {
 // workOf lists what the stages run, in order.
 func workOf(stages []method.Stage) (list []fused.Work) {
 	for _, stage := range stages {
-		if v := stage.Validation; v.Program != nil {
+		if v := stage.Validation; v.Program != nil && !v.Program.Float64 {
 			list = append(list, fused.Work{Program: v.Program, Size: v.Size})
 		}
-		if t := stage.Train; t.Program != nil {
+		if t := stage.Train; t.Program != nil && !t.Program.Float64 {
 			list = append(list, fused.Work{Program: t.Program, Size: t.Size, Gradient: true})
 		}
 	}

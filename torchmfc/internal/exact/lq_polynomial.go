@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/problem"
 )
 
 // maxExpansionWork is the most coefficients, counting each step of one that varies, that are computed.
@@ -83,6 +84,8 @@ type expansion struct {
 	known     map[*graph.Node]polynomial
 	draws     draws
 	work      int
+	compounds map[*graph.Node]problem.Compound
+	origins   map[*graph.Node]float64 // see farOrigins
 }
 
 func newExpansion(g *graph.Graph, particles int) *expansion {
@@ -103,7 +106,9 @@ func (e *expansion) compute(n *graph.Node) polynomial {
 	case n.Op == graph.Const, n.Op == graph.Table && alongTime(n):
 		return e.collect(polynomial{}, monomial{}, n)
 	case n.Op == graph.Variable:
-		return e.introduce(source{node: n})
+		return e.introduce(source{node: n, expectation: e.origins[n]})
+	case e.compounds[n].Count != nil:
+		return e.compound(n, e.compounds[n])
 	case e.draws.indivisible(n):
 		if s, ok := e.draws.claim(n); ok {
 			return e.introduce(s)

@@ -32,6 +32,7 @@ func readSystem(p *problem.Problem, particles int) *system {
 		expansion: newExpansion(p.Graph.Fork(), particles), steps: p.Steps,
 		start: map[int]polynomial{}, next: map[int]polynomial{}, running: polynomial{}, final: polynomial{},
 	}
+	s.compounds, s.origins = c.Compounds, farOrigins(p)
 	if !s.readMoves(c) || !s.readCosts(c) {
 		return nil
 	}
@@ -47,7 +48,7 @@ func readSystem(p *problem.Problem, particles int) *system {
 		}
 	}
 	for _, state := range c.States {
-		start := s.expand(state.Init)
+		start := s.lessOrigin(state.Var, state.Init)
 		if s.start[s.index(state.Var)] = start; !isAffine(start) {
 			return nil
 		}
@@ -65,7 +66,8 @@ func readSystem(p *problem.Problem, particles int) *system {
 }
 
 func (s *system) index(variable *graph.Node) int {
-	return s.expand(variable).terms()[0][1].source
+	terms := s.expand(variable).terms()
+	return terms[len(terms)-1][1].source
 }
 
 func isAffine(p polynomial) bool {
@@ -82,7 +84,7 @@ func (s *system) readMoves(c *problem.Control) bool {
 		s.states = append(s.states, s.index(state.Var))
 	}
 	for i, state := range c.States {
-		if s.next[s.states[i]] = s.expand(state.Next); !isAffine(s.next[s.states[i]]) {
+		if s.next[s.states[i]] = s.lessOrigin(state.Var, state.Next); !isAffine(s.next[s.states[i]]) {
 			return false
 		}
 	}

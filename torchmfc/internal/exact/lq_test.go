@@ -121,9 +121,8 @@ func TestLQMomentsOfDraws(t *testing.T) {
 	for _, rate := range []float64{0.01, 1.0 / 3, 0.5, 1, 2, 3, 7, 40, 500} {
 		noises := fmt.Sprintf(`common_noise = {P = "poisson(%v)", size = "each_step(exponential(0.5))"}`, rate)
 		check(noises, scalarProblem("0", "dP", "", "u^2", "x^2 + x", noises), rate, rate, truncation)
-		// Each of the four steps adds size*count, with E size = 2, E size² = 8 and E count² = m + m².
-		m := rate / 4
-		check(noises, strings.Replace(scalarProblem("0", "x + size*dP", "", "u^2", "x^2 + x", noises), ", d =", ", next =", 1), 2*rate, 4*(8*(m+m*m)-4*m*m), truncation)
+		// A compound Poisson sum has the mean rate*E size = 2*rate and the variance rate*E size² = 8*rate.
+		check(noises, scalarProblem("0", "size*dP", "", "u^2", "x^2 + x", noises), 2*rate, 8*rate, truncation)
 	}
 }
 

@@ -18,6 +18,9 @@ import (
 
 // writeONNX writes the whole policy as a model.
 func writeONNX(r *policy.Stored, w io.Writer) error {
+	if err := checkResolution(r.Manifest.Settings.Scales); err != nil {
+		return err
+	}
 	policy := r.Method.Policy()
 	model := onnx.Policy{
 		Name: "policy", Doc: fmt.Sprintf("The policy for %s, trained by torchmfc.", r.Problem.Name),

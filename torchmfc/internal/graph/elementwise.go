@@ -21,7 +21,11 @@ func (g *Graph) elementwise(n Node) *Node {
 	for _, a := range n.Args {
 		n.Width = max(n.Width, a.Width)
 	}
+	before := len(g.known)
 	if folded := g.fold(&n); folded != nil {
+		if folded.Axes == Time && len(g.known) > before {
+			folded.folded = new(n)
+		}
 		return folded
 	}
 	if simpler := g.simplify(n.Op, n.Args); simpler != nil && simpler.Width == n.Width {

@@ -44,6 +44,7 @@ type Node struct {
 
 	id     uint64
 	region *Region
+	folded *Node // the operation that a Table was computed by, if any
 }
 
 // Inputs returns the nodes whose values a back end needs to compute n. They are the arguments,

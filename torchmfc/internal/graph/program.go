@@ -8,6 +8,10 @@ type Program struct {
 	First, Steps int
 	States       []State
 	Costs        []Term
+	// Substeps, if above 1, is how many Euler steps each step holds. It serves to estimate work and memory.
+	Substeps int
+	// Float64 says that float32 is too coarse for the program.
+	Float64 bool
 }
 
 // Size is the shape of a batch.
@@ -41,7 +45,8 @@ func (p *Program) Roots() (roots []*Node) {
 
 // Substitute returns the program with each key of the map replaced in its moves and costs.
 func (p *Program) Substitute(g *Graph, with map[*Node]*Node) *Program {
-	q := &Program{p.First, p.Steps, slices.Clone(p.States), slices.Clone(p.Costs)}
+	q := new(*p)
+	q.States, q.Costs = slices.Clone(p.States), slices.Clone(p.Costs)
 	roots := g.Substitute(with, p.Roots()...)
 	for i := range q.States {
 		q.States[i].Next = roots[3*i+2]

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"runtime"
 	"runtime/debug"
+	"strings"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -17,6 +18,7 @@ import (
 	"github.com/torchmfc/torchmfc/torchmfc/internal/fault"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/method"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/plain"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/policy"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/problem"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/result"
@@ -158,7 +160,11 @@ func (t *trainer) claim(ctx context.Context, fresh *run.Manifest) (err error) {
 	return nil
 }
 
+// explainDivergence reads the text of the error, since a checkpoint keeps no more of it.
 func (t *trainer) explainDivergence(err error) error {
+	if strings.Contains(err.Error(), plain.PosAdvice) {
+		return fmt.Errorf("%w; %s keeps the last good policy", err, t.writer.Folder)
+	}
 	return fmt.Errorf("%w; %s keeps the last good policy; train again in another folder with a lower --learning-rate", err, t.writer.Folder)
 }
 
@@ -229,6 +235,9 @@ func (t *trainer) start(ctx context.Context) (err error) {
 		zerolog.Ctx(ctx).Warn().Msgf("the run began with torchmfc %s and goes on with %s, whose schedule may differ", began, Version())
 	}
 	dir, settings := string(t.writer.Folder), t.manifest.Settings
+	if settings.Scales.Float64 {
+		zerolog.Ctx(ctx).Info().Msg("float32 is too coarse for this problem, so the plain engine runs it in float64, which is slower")
+	}
 	event := zerolog.Ctx(ctx).Info().Str("problem", t.Problem.Name).Str("preset", settings.Preset).Str("run", dir)
 	if t.state.Iteration > 0 {
 		event.Int("iteration", t.state.Iteration).Msg("resuming")

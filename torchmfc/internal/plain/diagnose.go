@@ -1,8 +1,12 @@
 package plain
 
 import (
+	"errors"
+	"fmt"
 	"math"
 	"slices"
+
+	"gonum.org/v1/gonum/floats"
 
 	"github.com/torchmfc/torchmfc/torchmfc/internal/fault"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
@@ -11,7 +15,39 @@ import (
 
 // Diagnose replays the batch one step at a time. If a state or a cost is not finite, it returns
 // an error that names the step and the formula where that began.
-func (sim *Simulation) Diagnose(w Weights) error { return sim.replay(w, (*frame).firstFault) }
+func (sim *Simulation) Diagnose(w Weights) error {
+	starts := map[*graph.Node]float64{}
+	return sim.replay(w, func(f *frame, roots []*graph.Node) error {
+		if err := f.firstExplosion(sim.vars, starts); err != nil {
+			return err
+		}
+		return f.firstFault(roots)
+	})
+}
+
+// ErrExplodes marks a diagnosis that blames a state's growth.
+var ErrExplodes = errors.New("explodes")
+
+// firstExplosion looks for a state that has grown so far from its start that its square will soon overflow.
+// It fills in starts when it first sees the states.
+func (f *frame) firstExplosion(states []*graph.Node, starts map[*graph.Node]float64) error {
+	const growth = 1e12
+	for _, state := range states {
+		x, known := f.values[state]
+		if !known {
+			continue
+		}
+		size := floats.Norm(x.Float64s(), math.Inf(1))
+		if starts[state] == 0 {
+			starts[state] = max(size, 1)
+		}
+		if size > growth*starts[state] {
+			return fault.Input.Errorf("%s: state %s %w, and reaches %.2g at step %d; if its equation is stable, "+
+				"the time step is too long: raise steps or substeps in [time]", state.Origin, state.Name, ErrExplodes, size, f.step)
+		}
+	}
+	return nil
+}
 
 // DiagnoseGradient explains a gradient that is not finite although every value is.
 func (sim *Simulation) DiagnoseGradient(w Weights) error {
@@ -91,6 +127,12 @@ func explain(n *graph.Node) string {
 		return "an index is out of range or not whole"
 	case n.Op == graph.Where && n.Args[2].Op == graph.Const && math.IsNaN(n.Args[2].Value):
 		return "an index is out of range, or a jump rate is negative or too high for one step"
+	case n.Op == graph.Sqrt || n.Op == graph.Pow && n.Args[1].Op == graph.Const && n.Args[1].Value > 0 && n.Args[1].Value != math.Floor(n.Args[1].Value):
+		name, what := "x", "a value"
+		if x := underGates(n.Args[0]); x.Op == graph.Variable {
+			name, what = x.Name, x.Name
+		}
+		return fmt.Sprintf("%s is negative under sqrt or a fractional power; %s, as in sqrt(pos(%s))", what, PosAdvice, name)
 	case n.Op == graph.Pair:
 		return "a mean over pairs is not finite; for a kernel that is infinite at distance 0, use others_mean"
 	case n.Op == graph.Const && graph.Finite(n.Value), n.Op == graph.Table && graph.Finite(slices.Max(n.Values)-slices.Min(n.Values)):
@@ -100,6 +142,16 @@ func explain(n *graph.Node) string {
 	default:
 		return "the result of " + n.Op.String() + " is not finite"
 	}
+}
+
+// PosAdvice is part of the diagnosis of a negative value under a root, which no setting of training would mend.
+const PosAdvice = "an Euler step can take a positive quantity below 0, so guard it with pos"
+
+func underGates(n *graph.Node) *graph.Node {
+	for n.Op == graph.Gate {
+		n = n.Args[1]
+	}
+	return n
 }
 
 // cause follows the elements of n that bad marks back to the node that made them from finite inputs.

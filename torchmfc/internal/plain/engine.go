@@ -22,6 +22,7 @@ type Engine struct {
 	Backend Backend // nil means [Reference]
 
 	constants map[constantKey]torch.Tensor
+	widened   bool // see [Engine.For]
 }
 
 // Backend runs the parts of a program that it has faster code for. The rest runs on libtorch's operators.

@@ -23,7 +23,7 @@ type rollout struct {
 }
 
 func (e *Engine) newRollout(size graph.Size, w Weights) *rollout {
-	return &rollout{Engine: e, size: size, weights: w, faster: e.backend().Nodes(w)}
+	return &rollout{Engine: e, size: size, weights: converted(e, w), faster: e.backend().Nodes(w)}
 }
 
 // frame holds the values of nodes over a stretch of steps, and computes each on demand.

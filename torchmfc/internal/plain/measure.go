@@ -69,7 +69,7 @@ func (e *Engine) batches(p *graph.Program, size graph.Size) (count int, batch gr
 	if Coupled(p) {
 		return coupledBatches, size
 	}
-	fit := max(1, 2*e.blockElements()/(size.Particles*max(p.Steps, 64)))
+	fit := max(1, 2*e.blockElements()/(size.Particles*max(p.Steps*max(p.Substeps, 1), 64)))
 	count = (size.Populations + fit - 1) / fit
 	return count, graph.Size{Populations: (size.Populations + count - 1) / count, Particles: size.Particles}
 }
@@ -111,6 +111,9 @@ func (e *Engine) Memory(p *graph.Program, size graph.Size) float64 {
 	}
 	for _, w := range graph.Weights(p.Roots()...) {
 		total += 6 * float64(w.Size()) // with its gradient, Adam's moments and the best policy
+	}
+	if p.Float64 {
+		return 8 * total
 	}
 	return 4 * total
 }

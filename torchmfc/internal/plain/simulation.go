@@ -30,6 +30,7 @@ type Result struct {
 
 // Bind prepares to run a program and to record the given nodes. The caller frees the result.
 func (e *Engine) Bind(p *graph.Program, size graph.Size, record ...*graph.Node) *Simulation {
+	e = e.For(p)
 	sim := &Simulation{engine: e, plan: p.Partition(record...), size: size, noise: map[*graph.Node]torch.Tensor{}}
 	for _, s := range p.States {
 		sim.vars, sim.nexts = append(sim.vars, s.Var), append(sim.nexts, s.Next)
@@ -38,7 +39,7 @@ func (e *Engine) Bind(p *graph.Program, size graph.Size, record ...*graph.Node) 
 	all := (&rollout{size: size}).at(0, p.Steps)
 	e.Session.Scope(func() {
 		for _, n := range graph.Find(graph.Noise, append(p.Roots(), record...)...) {
-			sim.noise[n] = e.Session.Zeros(e.Options, all.shape(n.Axes, 1)...).Keep()
+			sim.noise[n] = e.Session.Zeros(e.drawn(), all.shape(n.Axes, 1)...).Keep()
 		}
 	})
 	return sim
@@ -89,7 +90,7 @@ func (sim *Simulation) Run(w Weights) Result {
 
 func (sim *Simulation) rollout(w Weights) *rollout {
 	r := sim.engine.newRollout(sim.size, w)
-	r.noise = sim.noise
+	r.noise = converted(sim.engine, sim.noise)
 	return r
 }
 

@@ -9,9 +9,9 @@ import (
 )
 
 func (l *loader) control() {
-	c := &Control{}
+	c := &Control{scheme: &scheme{levels: l.levels}}
 	l.Control = c
-	time := l.root.child("time").required().only("horizon", "steps")
+	time := l.root.child("time").required().only("horizon", "steps", "substeps")
 	horizon := func() float64 { return l.positive(time.child("horizon")) }
 	steps := l.declareTime(horizon)
 	l.builtin("t", func() formula.Value {
@@ -36,6 +36,7 @@ func (l *loader) control() {
 	}
 	l.states(states)
 	l.costs()
+	l.buildStep()
 	l.refuseControlledDraws()
 	l.policy(states)
 }

@@ -14,7 +14,8 @@ import (
 // Format is the version of the file format that this package reads.
 const Format = 1
 
-const maxSteps = 100_000
+// MaxSteps is the most that time.steps may be.
+const MaxSteps = 100_000
 
 // loader holds a problem while it is read.
 type loader struct {
@@ -29,8 +30,9 @@ type loader struct {
 	used        definition    // stands for the formulas that decide the dynamics and the cost
 	rows        map[string]*rowsData
 	regimes     []State
-	levels      map[*graph.Node]int  // the number of values of each regime
-	contents    map[string][]float64 // the data that was read, for the identity
+	levels      map[*graph.Node]int           // the number of values of each regime
+	contents    map[string][]float64          // the data that was read, for the identity
+	overStep    func(*graph.Node) *graph.Node // see [scheme.step]; nil in a stopping problem
 }
 
 // Load reads a problem and checks it. Each of sets is NAME=VALUE, as for the --set flag.
@@ -128,7 +130,7 @@ func (l *loader) declareLets() {
 // declareTime defines T and n, and returns what reads the number of steps. T may also be a
 // parameter, as long as the horizon equals it.
 func (l *loader) declareTime(horizon func() float64) (steps func() int) {
-	steps = func() int { return l.whole(l.root.child("time").child("steps").required(), 1, maxSteps) }
+	steps = func() int { return l.whole(l.root.child("time").child("steps").required(), 1, MaxSteps) }
 	if param := l.root.child("params").child("T"); param.present() {
 		l.builtin("T", func() formula.Value { return l.constant(param) })
 	} else {
@@ -173,6 +175,9 @@ func (l *loader) report() {
 			e.at.Failf("a report is one number for the population; sum over the states with total(mass*...)")
 		}
 		for _, component := range named(e.name, v) {
+			if l.overStep != nil {
+				component.Value = l.overStep(component.Value)
+			}
 			l.Report = append(l.Report, Named{component.Name, l.g.Mean(component.Value)})
 		}
 	}

@@ -111,7 +111,9 @@ func (l *loader) brownian(n noise) formula.Value {
 	}
 	root := math.Sqrt(l.dt())
 	return formula.Build(shape, formula.Brownian, func(i int) *graph.Node {
-		return l.g.Scale(l.stepNoise(n, shape, i, graph.Normal), root)
+		z := l.stepNoise(n, shape, i, graph.Normal)
+		l.Control.scheme.brownians = append(l.Control.scheme.brownians, z)
+		return l.g.Scale(z, root)
 	})
 }
 

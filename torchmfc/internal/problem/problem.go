@@ -60,6 +60,8 @@ type Named struct {
 type Control struct {
 	Horizon float64
 	Time    *graph.Node // t, as a table
+	// Substeps is time.substeps, or 0 if the file leaves it out.
+	Substeps int
 
 	States   []State
 	Controls []Action
@@ -71,11 +73,15 @@ type Control struct {
 	Observe, Embed []Feature
 	// Draws are the named draws at time 0, own and common, and the columns of rows that are read.
 	Draws []Named
+	// Compounds describes the nodes that are sums of jumps with independent sizes.
+	Compounds map[*graph.Node]Compound
+
+	scheme *scheme
 }
 
 // ControlProgram returns a control problem as a new program, in which the controls are still variables.
 func (p *Problem) ControlProgram() *graph.Program {
-	program := &graph.Program{Steps: p.Steps, Costs: slices.Clone(p.Control.Costs)}
+	program := &graph.Program{Steps: p.Steps, Substeps: p.Control.Substeps, Costs: slices.Clone(p.Control.Costs)}
 	for _, s := range p.Control.States {
 		program.States = append(program.States, s.State)
 	}
@@ -89,6 +95,11 @@ type State struct {
 	Regime    bool
 	Boundary  string  // "reflect", "clamp", "wrap", or empty
 	Low, High float64 // the range, where there is a boundary
+	// Free is Next before the boundary is applied for the last time. It is nil for a regime.
+	Free *graph.Node
+
+	increment *graph.Node // d, or nil
+	origin    string      // the place of d or next
 }
 
 // Action is one [control.NAME] table.

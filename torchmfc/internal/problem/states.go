@@ -13,9 +13,15 @@ func (l *loader) states(tables []*entry) {
 	places := map[*graph.Node]formula.Place{}
 	for _, e := range tables {
 		x := l.get(e.name)
-		inits, nexts := l.start(e, x), l.move(e, x)
+		inits, moves := l.start(e, x), l.move(e, x)
+		origin := l.g.Origin
 		for i, s := range l.boundaries(e, x) {
-			s.State = graph.State{Var: x.Nodes[i], Init: inits[i], Next: s.confine(l.g, nexts[i])}
+			s.State, s.origin = graph.State{Var: x.Nodes[i], Init: inits[i]}, origin
+			if e.child("d").present() {
+				s.increment = moves[i]
+			} else {
+				s.Free = moves[i]
+			}
 			states, places[s.Var] = append(states, s), e.child("init").at
 		}
 	}
@@ -80,7 +86,7 @@ func (l *loader) resolveStarts(places map[*graph.Node]formula.Place) {
 	}
 }
 
-// move returns the next value of each component, before the boundary.
+// move returns the value of d or of next for each component.
 func (l *loader) move(state *entry, x formula.Value) []*graph.Node {
 	d, next := state.child("d"), state.child("next")
 	if d.present() == next.present() {
@@ -97,32 +103,28 @@ func (l *loader) move(state *entry, x formula.Value) []*graph.Node {
 	case v.Degree != formula.Linear && !v.IsZero():
 		d.at.Failf("a part of d is not multiplied by dt or by the increment of a noise; is *dt missing? For a discrete map, give next")
 	}
-	nodes := components(state, d, x, v, formula.Brownian)
-	for i, increment := range nodes {
-		nodes[i] = l.advance(x.Nodes[i], increment)
-	}
-	return nodes
+	return components(state, d, x, v, formula.Brownian)
 }
 
 // advance returns x + increment. It adds up the terms that are known before the time loop first,
 // so that the loop adds them as one.
-func (l *loader) advance(x, increment *graph.Node) *graph.Node {
+func advance(g *graph.Graph, x, increment *graph.Node) *graph.Node {
 	inLoop := graph.Dynamic(increment)
 	var split func(n *graph.Node, depth int) (late, early *graph.Node)
 	split = func(n *graph.Node, depth int) (late, early *graph.Node) {
 		const maxDepth = 6 // a sum may share its terms, and is then exponential as a tree
 		switch {
 		case !inLoop[n]:
-			return l.g.Const(0), n
+			return g.Const(0), n
 		case n.Op != graph.Add && n.Op != graph.Sub || depth == maxDepth:
-			return n, l.g.Const(0)
+			return n, g.Const(0)
 		}
 		lateA, earlyA := split(n.Args[0], depth+1)
 		lateB, earlyB := split(n.Args[1], depth+1)
-		return l.g.Apply(n.Op, lateA, lateB), l.g.Apply(n.Op, earlyA, earlyB)
+		return g.Apply(n.Op, lateA, lateB), g.Apply(n.Op, earlyA, earlyB)
 	}
 	late, early := split(increment, 0)
-	return l.g.Add(x, l.g.Add(late, early))
+	return g.Add(x, g.Add(late, early))
 }
 
 // boundaries returns a State with its boundary for each component of x.

@@ -21,7 +21,7 @@ func (l *loader) stopping() {
 	s := &Stopping{Active: l.g.Variable("mass_active", graph.Own), Stopped: l.g.Variable("mass_stopped", graph.Own)}
 	l.Stopping = s
 	time := l.root.child("time").required().only("steps")
-	steps := l.declareTime(func() float64 { return float64(l.whole(time.child("steps"), 1, maxSteps)) })
+	steps := l.declareTime(func() float64 { return float64(l.whole(time.child("steps"), 1, MaxSteps)) })
 	for _, mass := range []Named{{"mass", l.g.Add(s.Active, s.Stopped)}, {s.Active.Name, s.Active}, {s.Stopped.Name, s.Stopped}} {
 		l.builtin(mass.Name, func() formula.Value { return formula.Scalar(mass.Value, formula.State) })
 	}

@@ -1,21 +1,10 @@
 // Package result holds the figures that training and evaluation produce.
 package result
 
-import "gonum.org/v1/gonum/stat"
-
 // Estimate is a mean with its standard error.
 type Estimate struct {
 	Mean   float64 `json:"mean"`
 	Stderr float64 `json:"stderr"`
-}
-
-// Estimated returns the estimate from independent samples. With one sample the error is 0.
-func Estimated(samples []float64) Estimate {
-	if len(samples) == 1 {
-		return Estimate{Mean: samples[0]}
-	}
-	mean, deviation := stat.MeanStdDev(samples, nil)
-	return Estimate{mean, stat.StdErr(deviation, float64(len(samples)))}
 }
 
 // Figure is an estimate with a name.
@@ -43,6 +32,11 @@ type Evaluation struct {
 	// Optimal is the exact optimum, and Gap the cost above it. Both are nil where it is not known.
 	Optimal *float64  `json:"optimal,omitempty"`
 	Gap     *Estimate `json:"gap,omitempty"`
+
+	// Refinement is nil unless a state is written with d.
+	Refinement *Refinement `json:"refinement,omitempty"`
+	// Float64 says that the simulation ran in float64, on the plain engine.
+	Float64 bool `json:"float64,omitempty"`
 
 	// Extra holds what only one kind of problem has, such as the distance to the mean field.
 	Extra []Figure `json:"extra,omitempty"`

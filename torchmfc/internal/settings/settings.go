@@ -57,6 +57,8 @@ type Scales struct {
 	Features map[string]Scale `json:"features,omitempty"`
 	Controls map[string]Scale `json:"controls,omitempty"`
 	Cost     float64          `json:"cost"`
+	// Float64 says that float32 would lose a state's moves or the cost's variation.
+	Float64 bool `json:"float64,omitempty"`
 }
 
 // Scale says where a quantity lies and how far it strays.

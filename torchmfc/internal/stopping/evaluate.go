@@ -34,6 +34,7 @@ func (m *solver) Evaluate(ctx context.Context, e *plain.Engine, w plain.Weights,
 	if err := m.audit(e, m.own, w, m.size(m.samples(m.affordable(1<<20, 64))), k); err != nil {
 		return nil, err
 	}
+	e = e.For(m.own)
 	measure := m.meanField
 	if agents > 0 {
 		measure = (&crowd{model: m.model, agents: agents}).measure
@@ -47,7 +48,7 @@ func (m *solver) Evaluate(ctx context.Context, e *plain.Engine, w plain.Weights,
 		return nil, err
 	}
 
-	v := &result.Evaluation{Particles: agents, Populations: populations, Samples: policy.terms.Total(), Extra: policy.extra}
+	v := &result.Evaluation{Particles: agents, Populations: populations, Samples: policy.terms.Total(), Extra: policy.extra, Float64: m.wide}
 	if v.Cost = result.Estimated(v.Samples); !graph.Finite(v.Cost.Mean) {
 		return nil, fault.Input.Errorf("%s: the cost is not finite on some of the evaluated paths", m.source.Name)
 	}

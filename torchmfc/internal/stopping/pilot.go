@@ -30,7 +30,13 @@ func (m *model) pilot(ctx context.Context, e *plain.Engine, k key.Key) (*setting
 	if err != nil {
 		return nil, err
 	}
-	scales := &settings.Scales{Cost: typicalDeviation(samples[:terms].Total())}
+	costs := samples[:terms].Total()
+	scales := &settings.Scales{Cost: typicalDeviation(costs), Float64: m.wide}
+	// Rounding in the masses, times a large constant in the cost, would drown the cost's variation.
+	if !m.wide && scales.Cost < 1e-3*math.Abs(costs[len(costs)/2]) {
+		m.wide = true
+		return m.pilot(ctx, e, k)
+	}
 	for i, draw := range m.Observe {
 		if scales.Features == nil {
 			scales.Features = map[string]settings.Scale{}
@@ -44,10 +50,10 @@ func (m *model) pilot(ctx context.Context, e *plain.Engine, k key.Key) (*setting
 // typicalDeviation returns the costs' mean distance from their median, which no constant in the
 // cost changes. It is positive even if the costs are all the same.
 func typicalDeviation(costs []float64) float64 {
-	slices.Sort(costs)
+	costs = slices.Sorted(slices.Values(costs))
 	median := costs[len(costs)/2]
 	floats.AddConst(-median, costs)
-	return cmp.Or(max(floats.Norm(costs, 1)/float64(len(costs)), 1e-5*math.Abs(median)), 1)
+	return cmp.Or(max(floats.Norm(costs, 1)/float64(len(costs)), 1e-12*math.Abs(median)), 1)
 }
 
 // audit runs one batch, and refuses moves that are not laws and costs that are not finite along its paths.

@@ -22,6 +22,7 @@ type model struct {
 	source *problem.Problem
 	g      *graph.Graph
 	steps  int
+	wide   bool // the programs run in float64
 	kernel *transition.Kernel
 
 	// stop, running and terminal are the costs, with 0 for those that the problem lacks.
@@ -87,7 +88,7 @@ func (m *model) program(first int, start population, probability *graph.Node) *g
 	g := m.g
 	leaving := g.Mul(m.Active, probability)
 	moving := g.Sub(m.Active, leaving)
-	p := &graph.Program{First: first, Steps: m.steps, States: []graph.State{
+	p := &graph.Program{First: first, Steps: m.steps, Float64: m.wide, States: []graph.State{
 		{Var: m.Active, Init: start.active, Next: m.kernel.Push(moving)},
 		{Var: m.Stopped, Init: start.stopped, Next: g.Add(m.Stopped, leaving)},
 	}}
@@ -148,6 +149,7 @@ func newSolver(p *problem.Problem, resolved settings.Settings) (*solver, error) 
 	if err != nil {
 		return nil, err
 	}
+	model.wide = resolved.Scales.Float64
 	m := &solver{model: model, settings: resolved}
 	m.network = m.newNetwork()
 	m.probability = m.g.Apply(graph.Sigmoid, m.network.logit)

@@ -109,7 +109,7 @@ func Record(ctx context.Context, r *policy.Stored, hardware engine.Options, q Re
 		if err := e.Fits(4*copies*values, "--particles or --populations"); err != nil {
 			return err
 		}
-		t = simulate(e.Engine, r.Problem, &program, r.Method.Policy(), w, q)
+		t = simulate(e.For(&program), r.Problem, &program, r.Method.Policy(), w, q)
 		return context.Cause(ctx)
 	})
 	return t, err

@@ -1,0 +1,141 @@
+package control
+
+import (
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+
+	"github.com/torchmfc/torchmfc/torchmfc/internal/fault"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/problem"
+)
+
+// checkLowerBound refuses a cost that keeps falling as a control grows. It tries large constants of either sign,
+// and large multiples of the rough feedback.
+func (p *probe) checkLowerBound(rough feedback) error {
+	idle := p.bounded(nil)
+	for _, a := range p.Controls {
+		if a.MaxNorm != nil || a.Min != nil && a.Max != nil {
+			continue
+		}
+		directions := []func(v *graph.Node) *graph.Node{
+			func(*graph.Node) *graph.Node { return p.g.Const(1e6) },
+			func(*graph.Node) *graph.Node { return p.g.Const(-1e6) },
+			func(v *graph.Node) *graph.Node { return p.g.Sub(rough[v], idle[v]) },
+		}
+		for _, direction := range directions {
+			if p.keepsFalling(func(factor float64) feedback {
+				f := maps.Clone(rough)
+				for _, v := range a.Vars {
+					f[v] = p.g.Add(idle[v], p.g.Scale(direction(v), factor))
+				}
+				return p.bounded(f)
+			}) {
+				return fault.Input.Errorf("%s: the cost has no lower bound: it falls without limit as control %s grows; "+
+					"raise the cost of the control, or bound it with min and max", a.Vars[0].Origin, a.Name)
+			}
+		}
+	}
+	return nil
+}
+
+// keepsFalling reports whether the cost falls along a ray of feedbacks, each time by nearly as much as before or more.
+// A cost that only approaches a limit does not.
+func (p *probe) keepsFalling(along func(factor float64) feedback) bool {
+	before, fall := p.costs(along(1)), 0.0
+	for factor := 1e3; factor <= 1e12; factor *= 1e3 {
+		costs := p.costs(along(factor))
+		d := difference(before, costs)
+		if !(surely(d) > 1e-6*math.Abs(mean(before)) && d.Mean >= 0.9*fall) {
+			return false
+		}
+		before, fall = costs, d.Mean
+	}
+	return true
+}
+
+// checkClamps refuses a problem in which it pays to push a state against its clamp, as in selling from an empty battery.
+// It takes out of the feedback the part that the clamp throws away. That leaves the state's path as it is, so at an honest
+// wall, where pushing only costs, the cost does not rise.
+func (p *probe) checkClamps(rough feedback) error {
+	const share = 0.1 // of what the feedback gains
+	g, idle := p.g, p.bounded(nil)
+	var costs, idleCosts []float64
+	for _, s := range p.States {
+		pushing := p.pushing(s)
+		if len(pushing) == 0 {
+			continue
+		}
+		if costs == nil {
+			costs, idleCosts = p.costs(rough), p.costs(idle)
+		}
+		resting, thrifty := maps.Clone(rough), maps.Clone(rough)
+		for _, v := range pushing {
+			resting[v] = idle[v]
+		}
+		free := g.Substitute(rough, s.Free)[0]
+		lost, push := g.Sub(free, g.Substitute(rough, s.Next)[0]), g.Sub(free, g.Substitute(resting, s.Free)[0])
+		wasted := g.Apply(graph.Where, push, g.Clamp(g.Div(lost, push), g.Const(0), g.Const(1)), g.Const(0))
+		for _, v := range pushing {
+			thrifty[v] = g.Sub(rough[v], g.Mul(wasted, g.Sub(rough[v], idle[v])))
+		}
+		leak, gain := difference(p.costs(thrifty), costs), mean(idleCosts)-mean(costs)
+		if gain > 0 && surely(leak) > share*gain {
+			return fault.Input.Errorf("%s: a policy gets something for nothing by pushing %s against its clamp: the clamp undoes the move, "+
+				"but the cost keeps the gain (%.3g of %.3g in a trial); %s. If the gain is meant, write the state with next and clamp(...) in place of range",
+				s.Var.Origin, s.Var.Name, leak.Mean, gain, p.boundsAdvice(s, pushing[0]))
+		}
+	}
+	return nil
+}
+
+// pushing returns the controls that move a clamped state directly. It leaves out one that also moves another state
+// with a boundary, since that is how a particle slides along a wall.
+func (m *model) pushing(s problem.State) []*graph.Node {
+	if s.Boundary != "clamp" {
+		return nil
+	}
+	reads := func(s problem.State, v *graph.Node) bool {
+		return slices.Contains(graph.Find(graph.Variable, s.Free), v)
+	}
+	return slices.DeleteFunc(m.vars(), func(v *graph.Node) bool {
+		return !reads(s, v) || slices.ContainsFunc(m.States, func(other problem.State) bool {
+			return other.Var != s.Var && other.Boundary != "" && reads(other, v)
+		})
+	})
+}
+
+// boundsAdvice says how to bound a control so that it cannot push a state out of its range.
+func (m *model) boundsAdvice(s problem.State, control *graph.Node) string {
+	x, dt := s.Var.Name, m.Horizon/float64(m.open.Steps)
+	rate := 1.0
+	moved := m.g.Substitute(feedback{s.Var: m.g.Const(0), control: m.g.Const(1)}, s.Free)[0]
+	exact := moved.Op == graph.Const && s.Free == m.g.Add(s.Var, m.g.Scale(control, moved.Value))
+	if exact {
+		rate = moved.Value / dt
+	}
+	ends := []float64{s.Low, s.High}
+	if rate < 0 {
+		slices.Reverse(ends)
+	}
+	a := m.Controls[slices.IndexFunc(m.Controls, func(a problem.Action) bool { return slices.Contains(a.Vars, control) })]
+	advice := fmt.Sprintf("bound control %s by the state, as in", a.Name)
+	for i, old := range [][]*graph.Node{a.Min, a.Max} {
+		if math.IsInf(ends[i], 0) {
+			continue
+		}
+		bound := fmt.Sprintf("(%v - %s)/dt", ends[i], x)
+		if math.Abs(rate-1) > 1e-9 {
+			bound = fmt.Sprintf("(%v - %s)/(%.9g*dt)", ends[i], x, rate)
+		}
+		if len(old) == 1 && old[0].Op == graph.Const {
+			bound = fmt.Sprintf("%s(%v, %s)", []string{"max", "min"}[i], old[0].Value, bound)
+		}
+		advice += fmt.Sprintf(" %s = %q", []string{"min", "max"}[i], bound)
+	}
+	if !exact {
+		advice += fmt.Sprintf(` where d = "%s*dt"`, a.Name)
+	}
+	return advice
+}
