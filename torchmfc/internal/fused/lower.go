@@ -3,7 +3,6 @@ package fused
 import (
 	"cmp"
 	"fmt"
-	"slices"
 
 	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
 )
@@ -185,12 +184,4 @@ func (l *lowering) learned(n *graph.Node) *graph.Node {
 	b, w := l.newBank(n), n.Nets[0].Last().W
 	particles, at := w.Shape[0], b.vector(w)
 	return l.parameter(b, shapeOf(n), particles, func(i int) int { return at(i%particles*n.Width + i/particles) })
-}
-
-// fixesParticles reports whether the nodes can be computed for only one size of population.
-func fixesParticles(roots ...*graph.Node) bool {
-	return slices.ContainsFunc(graph.Order(roots...), func(n *graph.Node) bool {
-		return n.Op == graph.Flatten || n.Op == graph.Spread || n.Op == graph.Learned ||
-			n.Op == graph.Table && n.Axes.Has(graph.Particle) || n.Op == graph.Pair && n.Pairs.Sparse()
-	})
 }
