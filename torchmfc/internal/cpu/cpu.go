@@ -53,7 +53,7 @@ func newBackend(s *torch.Session, kernels *simd.Kernels, kept int) *backend {
 	return b
 }
 
-// crew returns the workers for a time loop of so many shards.
+// crew returns the workers for a time loop of the given number of shards.
 func (b *backend) crew(shards int) []*worker {
 	for len(b.crews[shards]) < shards {
 		b.crews[shards] = append(b.crews[shards], newWorker(b.networks, b.kernels, b.team.Part(shards), b.kept/shards))
@@ -61,7 +61,7 @@ func (b *backend) crew(shards int) []*worker {
 	return b.crews[shards]
 }
 
-// record ends the last rollout that recorded. Its memory is freed unless the same crew records the next.
+// record discards the activations of the last recorded rollout. Their memory is freed unless the same workers record the next.
 func (b *backend) record(crew []*worker) {
 	for _, w := range b.recorder {
 		if w.workspace.Reset(); len(crew) == 0 || crew[0] != b.recorder[0] {
@@ -88,7 +88,8 @@ func (b *backend) Nodes(weights plain.Weights) map[graph.Op]plain.Impl {
 	if r.record {
 		b.workspace.Reset()
 	}
-	// Every network takes the token as an input, so autograd comes to it after the last of them.
+	// The token is a dummy output of the weights and a dummy input of every network. Autograd therefore runs its backward function
+	// last, when the weights' gradients have been summed over all steps.
 	var token []torch.Tensor
 	if len(r.trained) > 0 {
 		token = b.session.Custom(r.tensors(),
@@ -127,7 +128,7 @@ func (r *rollout) node(n *graph.Node, step int, inputs, token []torch.Tensor) to
 	if op == nil {
 		return torch.Tensor{}
 	}
-	// Steps and populations become one axis, which an input must have whole or not at all.
+	// Steps and populations are merged into one axis, so an input that has only one of them is broadcast to both.
 	inputs = slices.Clone(inputs)
 	for i, t := range inputs {
 		if groups := t.Size(0) * t.Size(1); groups > 1 && groups < dims[0]*dims[1] {

@@ -8,11 +8,11 @@ import (
 	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
 )
 
-// chunkBlocks is the least elementwise work that is worth a thread's while.
+// chunkBlocks is the fewest blocks of elementwise work that repay the overhead of another thread.
 const chunkBlocks = 8
 
 // elementwise returns one operation for all the nodes between the inputs and the outputs, which have
-// one shape. It keeps none of those nodes: its way back computes them again.
+// one shape. It keeps none of those nodes: its backward pass recomputes them.
 func (w *worker) elementwise(inputs, outputs []*graph.Node) operation {
 	formula := vector.NewFormula(inputs, outputs)
 	forth, results := w.newSweep(formula.Forward(), (*vector.Machine).Store), make([][]float32, len(outputs))

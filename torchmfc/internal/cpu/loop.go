@@ -10,8 +10,8 @@ import (
 	"github.com/torchmfc/torchmfc/torchmfc/internal/torch"
 )
 
-// timeLoop is a plan's loop as one autograd node. Populations do not meet inside it, so shards of
-// them go through all the steps on threads of their own, with no wait between steps.
+// timeLoop is a partition's loop as one autograd node. Populations are independent inside it, so they are split into shards,
+// and each shard runs all steps on its own threads with no barrier between steps.
 type timeLoop struct {
 	*backend
 	plan     *graph.Partition
@@ -55,9 +55,9 @@ func (b *backend) newLoop(plan *graph.Partition, size graph.Size) *timeLoop {
 	return l
 }
 
-// shardCount returns a power of two that splits the populations about evenly. It does not depend on
-// the threads, so that results do not. Each shard pays for every operation and reads every weight at
-// every step, so it must have enough to do; and the more shards, the fewer machines gain by them.
+// shardCount returns a power of two that splits the populations about evenly. It ignores the number of threads, so that results
+// do not depend on it. Each shard dispatches every operation and reads every weight at every step, so it needs enough work to
+// repay that. The work required grows with the count, as only large machines can use many shards.
 func shardCount(plan *graph.Partition, size graph.Size) int {
 	const leastParticles, leastUses = 256, 16
 	weights, products := 0, 0 // the latter for one population
@@ -84,7 +84,7 @@ func shardCount(plan *graph.Partition, size graph.Size) int {
 	return count
 }
 
-// shapeOf returns the shape of a node's value at one step, for so many populations.
+// shapeOf returns the shape of a node's value at one step, for the given number of populations.
 func (l *timeLoop) shapeOf(n *graph.Node, populations int) shape {
 	s := shape{1, 1, n.Width}
 	if n.Axes.Has(graph.Population) {

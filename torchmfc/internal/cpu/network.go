@@ -99,7 +99,7 @@ func (w *worker) conv(n *graph.Node, _ int) operation {
 	}
 }
 
-// gather rearranges each group's numbers, of which there are so many at first.
+// gather copies each group's numbers into another order, and may repeat some.
 type gather struct {
 	from    []int32
 	numbers int

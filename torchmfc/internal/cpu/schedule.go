@@ -12,7 +12,7 @@ type task struct {
 	run     operation
 	in, out []*graph.Node
 	nodes   []*graph.Node // that it computes, out among them
-	depth   int           // the most tasks in a row that it waits for
+	depth   int           // the longest chain of tasks that it depends on
 }
 
 // kind is the same for elementwise nodes that one task can compute.
@@ -66,7 +66,7 @@ func (w *worker) schedule(plan *graph.Partition, particles int) (tasks []*task, 
 		case n.Op.Elementwise():
 			t.run = w.elementwise(t.in, t.out)
 		case n.Op == graph.Mean && n.Args[0].Op == graph.Dense && readers[n.Args[0]] == 1:
-			// The network's rows go straight into their mean.
+			// Fuse the network with its mean, so that its output for each particle is never stored.
 			network := owner[n.Args[0]]
 			t.run, t.in, t.nodes, network.nodes = w.dense(n.Args[0], true), network.in, []*graph.Node{n.Args[0], n}, nil
 		case operations[n.Op] != nil:

@@ -7,7 +7,7 @@ import (
 	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
 )
 
-// shard runs a time loop's tasks for some of the populations, and their ways back in reverse.
+// shard runs a time loop's tasks for some of the populations, and their backward passes in reverse.
 type shard struct {
 	*worker
 	loop  *timeLoop
@@ -71,8 +71,8 @@ func (s *shard) in(block []float32, index int) value {
 	return value{at.shape, block[at.offset:][:at.count()]}
 }
 
-// part returns the shard's part of a slot's value for all populations, which may have no data.
-// Steps count from the first, and a value that is not there for each stands for all.
+// part returns the shard's slice of a slot's value for all populations and steps, or nil if that has no data. Step 0 is the
+// program's first. A value that does not vary over time is the same slice at every step.
 func (s *shard) part(whole value, index, step int) []float32 {
 	at := &s.slots[index]
 	each, all, skip := at.size*at.width, at.count(), 0

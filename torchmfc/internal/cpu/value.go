@@ -14,15 +14,15 @@ type value struct {
 	data []float32
 }
 
-// operation computes nodes on plain memory. While its rollout records, it returns the way back.
+// operation computes nodes on plain memory. While its rollout records, it returns its backward pass.
 // It may keep in and out until then.
 type operation func(r *rollout, step int, in, out []value) backward
 
 // backward takes the gradients of an operation's outputs, and adds to those of its inputs.
 type backward func(out, in []value)
 
-// runs visits a value of shape full piece by piece, with the piece of v that is broadcast to it:
-// as many numbers, or a single one.
+// runs implements broadcasting. It visits data, of shape full, in contiguous pieces, each with the piece of v that is broadcast
+// to it. That piece is either equally long or a single number.
 func (v value) runs(full shape, data []float32, visit func(whole, part []float32)) {
 	have, want := [3]int{v.groups, v.size, v.width}, [3]int{full.groups, full.size, full.width}
 	// A piece is the longest run of last axes that v either all has or all lacks.
@@ -74,8 +74,8 @@ func (w *worker) reduceInto(v value, full shape, data []float32) {
 	})
 }
 
-// widen returns, for each gradient that is wanted, memory of shape full to add to. The result lasts
-// until the next call.
+// widen returns, for each gradient that is wanted, an accumulator of shape full: the gradient itself, or zeroed scratch memory
+// if its input was broadcast. The result lasts until the next call.
 func (w *worker) widen(gradients []value, full shape) [][]float32 {
 	w.wide = w.wide[:0]
 	for _, g := range gradients {

@@ -106,7 +106,7 @@ func (c *chain) cells(n *graph.Node) []float64 {
 
 func (c *chain) stopCosts(step int) []float64 { return c.cells(atStep(c.base.Fork(), step, c.stop)[0]) }
 
-// visit makes moves and fees those of a step, and reports whether the moves are laws.
+// visit sets moves and fees to those of a step, and reports whether each state's moves are a probability distribution.
 func (c *chain) visit(step int) bool {
 	if c.moves != nil && !c.varying {
 		return true

@@ -66,9 +66,9 @@ func (m monomial) count(p part) (count int) {
 	return count
 }
 
-// polynomial has a degree of at most 2. Each coefficient is a constant or a table along time. A
-// product of two deviations and its mean over the population are not told apart: no use that is
-// still linear-quadratic could tell them apart.
+// polynomial has a degree of at most 2. Each coefficient is a constant or a table along time. It does not distinguish a product
+// of two deviations from its mean over the population. In a linear-quadratic problem such a product only enters costs, which
+// are averaged over the population anyway.
 type polynomial map[monomial]*graph.Node
 
 // terms lists the monomials in a fixed order, so that sums round the same way in every run.

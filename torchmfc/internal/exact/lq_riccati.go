@@ -31,7 +31,7 @@ type unbounded struct{ step, control int }
 func (r *regulator) solve() (cost float64, _ *unbounded) {
 	n, k := len(r.states), len(r.states)+r.controls
 	r.gains, r.curvatures = make([]*mat.Dense, r.steps), make([]*mat.Dense, r.steps)
-	// sizes is what the value's entries would be if nothing cancelled, which tells rounding from a true value.
+	// sizes is the recursion in absolute values. An entry of the value that is tiny beside its size is only rounding error.
 	value, sizes := r.final, absolute(r.final)
 	for step := r.steps - 1; step >= 0; step-- {
 		move, running := r.move(step), r.running(step)
@@ -59,7 +59,7 @@ func (r *regulator) solve() (cost float64, _ *unbounded) {
 	return cost + mat.Sum(&weighted), nil
 }
 
-// pullBack returns the symmetric part of cost + move'·value·move. Left in, the rest would grow from rounding.
+// pullBack returns the symmetric part of cost + move'·value·move. Rounding leaves an antisymmetric part, which would grow.
 func pullBack(cost, move, value *mat.Dense) *mat.Dense {
 	var later, total mat.Dense
 	later.Product(move.T(), value, move)

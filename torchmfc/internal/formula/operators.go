@@ -128,8 +128,8 @@ func (l *lowering) power(x ...*graph.Node) *graph.Node {
 	return l.g.Apply(graph.Pow, base, exponent)
 }
 
-// offZero returns x, passing no gradient where it is 0. A root's slope is infinite there, and
-// norms and clamped states reach 0 exactly. A kernel such as (1 + r2)^0.5 does not, and is spared the cost.
+// offZero returns x, passing no gradient where it is 0. A root's slope is infinite there, and norms and clamped states reach 0
+// exactly. The base of a kernel such as (1 + r2)^0.5 is never 0, so it gets no Gate.
 func (l *lowering) offZero(x *graph.Node) *graph.Node {
 	if x.Op == graph.Add && x.Args[1].Op == graph.Const && x.Args[1].Value > 0 {
 		return x
@@ -147,8 +147,8 @@ func (l *lowering) add(node ast.Node, op graph.Op, a, b Value) Value {
 	return v
 }
 
-// multiply lets a scalar draw scale a vector that varies, as in speed*[cos(angle), sin(angle)].
-// Times a constant vector, the one draw would be all the randomness of every component.
+// multiply tracks Shared. A scalar draw may scale a vector that varies, as in speed*[cos(angle), sin(angle)]. Times a constant
+// vector it is marked, because all components would be perfectly correlated, which is usually a mistake.
 func (l *lowering) multiply(node ast.Node, a, b Value) Value {
 	v := l.asProduct(node, l.each(node, l.op(graph.Mul), a, b), a, b).with(productDegree(a, b))
 	if a.Shape != nil {

@@ -198,7 +198,7 @@ func productDegree(a, b Value) Degree {
 	return max(a.Degree, b.Degree)
 }
 
-// powerDegree does not take a power of dt as a plain number, so that sqrt(dt)*dW is found.
+// powerDegree makes any power of dt or of an increment nonlinear, so that the mistake sqrt(dt)*dW is refused.
 func powerDegree(power, base Value) Degree {
 	if base.Degree == Linear {
 		return Nonlinear

@@ -116,8 +116,8 @@ func (g *Graph) simplify(op Op, x []*Node) *Node {
 	return nil
 }
 
-// drawn reports whether n is fixed at time 0 by noise. Such a node may be an input of the policy,
-// so no simplification reaches past it.
+// drawn reports whether n is a formula of draws at time 0. A trained policy may be given such a node as an input, so no
+// simplification may bypass it and read its arguments.
 func (n *Node) drawn() bool { return n.Axes&Common == Population }
 
 // power writes the common constant powers with cheaper operations, or returns nil.
@@ -192,8 +192,8 @@ func (g *Graph) Choose(condition, a, b *Node) *Node {
 	return g.Apply(Where, condition, g.guard(condition, a), g.guard(g.Not(condition), b))
 }
 
-// guard rewrites a branch so that each part that may not be finite reads its inputs through a
-// Gate. A zero gradient times an infinite derivative then stops there.
+// guard rewrites a branch so that each part that may not be finite reads its inputs through a Gate. Where the branch is not
+// taken, its zero gradient times an infinite derivative is NaN, and the Gate discards that.
 func (g *Graph) guard(taken, branch *Node) *Node {
 	crosses := func(n *Node) bool {
 		return n.Op.Elementwise() || n.Op == Mean && !taken.Axes.Has(Particle|Partner)

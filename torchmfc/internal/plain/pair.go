@@ -14,7 +14,7 @@ func (f *frame) pair(n *graph.Node) torch.Tensor {
 	if n.Pairs.Sparse() {
 		return f.sparsePair(n)
 	}
-	// Partners lie along the width. Each side's last input is its own position.
+	// Partners lie along the width. Each side gets the particles' indices as a last input, to tell a particle's pair with itself.
 	count := f.size.Particles
 	positions := f.constant(count, "positions", func() torch.Tensor { return f.Session.Arange(f.Options, count).View(1, 1, -1, 1) })
 	inputs, own := f.all(n.Inputs()), len(n.Region().Own)
@@ -25,7 +25,7 @@ func (f *frame) pair(n *graph.Node) torch.Tensor {
 	return f.tiles(n, f.shape(n.Axes, count), inputs)
 }
 
-// tiles halves the pairs until they fit, and keeps nothing of a tile for the gradient.
+// tiles splits the pairs in halves until a tile fits in memory. The backward pass recomputes each tile (checkpointing).
 func (f *frame) tiles(n *graph.Node, shape []int, inputs []torch.Tensor) torch.Tensor {
 	dim := slices.IndexFunc(shape[:widthDim], func(size int) bool { return size > 1 })
 	if dim < 0 || shape[0]*shape[1]*shape[2]*shape[3] <= f.blockElements()/4 {

@@ -36,7 +36,7 @@ type Kernel struct {
 	origin, destination, pairwise *graph.Node
 }
 
-// New factors a move over the problem's space, and refuses it if it is Fixed and not a law.
+// New factors a move over the problem's space, and refuses it if it is Fixed and not a probability distribution.
 func New(g *graph.Graph, space *problem.Stopping, move *graph.Node) (*Kernel, error) {
 	one := g.Const(1)
 	k := &Kernel{g: g, space: space, move: move, origin: one, destination: one, pairwise: one}
@@ -56,7 +56,7 @@ func New(g *graph.Graph, space *problem.Stopping, move *graph.Node) (*Kernel, er
 	return k, k.list(fixed)
 }
 
-// factors splits a product. It stops at a few, since shared subexpressions can make them countless.
+// factors splits a product. It stops at a few factors, since shared subexpressions can make their number exponential.
 func factors(g *graph.Graph, product *graph.Node) []*graph.Node {
 	found := []*graph.Node{product}
 	for i := 0; i < len(found) && len(found) < 64; {
@@ -187,7 +187,7 @@ func (k *Kernel) Audit(g *graph.Graph) (total, negative *graph.Node) {
 	return g.Mul(k.origin, k.total(g)), g.Pair(all, g.Apply(graph.Less, k.move, g.Const(floor)))[0]
 }
 
-// Verify refuses the values that the nodes of Audit took at an origin, unless they are those of a law.
+// Verify refuses the values that the nodes of Audit took at an origin, unless they are those of a probability distribution.
 func (k *Kernel) Verify(from, step int, total, negative float64) error {
 	sum := total * k.rowScale[from]
 	faint := total != 0 && math.Abs(total) < negligible && k.origin.Is(1) && len(graph.Find(graph.Variable, k.move)) == 0

@@ -32,7 +32,7 @@ type layer struct {
 	*packed
 	*Workspace
 	sums []sum // by chunk
-	// Few rows make a slow product, so they wait here for those of later steps.
+	// A matrix product over few rows is inefficient, so such rows are buffered here and multiplied with later steps' rows.
 	waitingInput, waitingGradient simd.Matrix
 	waiting                       int
 }
@@ -99,7 +99,7 @@ func (l *packed) forget() {
 	}
 }
 
-// reserve makes room for the sums of so many chunks.
+// reserve makes room for the sums of the given number of chunks.
 func (l *layer) reserve(chunks int) {
 	for len(l.sums) < chunks {
 		rows, width := l.sumShape()
@@ -114,7 +114,7 @@ func (l *packed) sumShape() (rows, width int) {
 	return l.in, l.out
 }
 
-// accumulate adds to a chunk's sum the gradient from so many rows of inputs and of pre-activations' gradients.
+// accumulate adds to a chunk's sum the gradient from some rows of inputs and the gradients of their pre-activations.
 func (l *layer) accumulate(s *sum, rows int, input, gradient simd.Matrix, ahead *prefetch) {
 	m, n := l.sumShape()
 	weight := simd.Product{M: m, N: l.kernels.Pad(n), K: rows, A: input, Transposed: true, B: gradient, C: s.weight}
@@ -132,12 +132,12 @@ func (l *layer) accumulate(s *sum, rows int, input, gradient simd.Matrix, ahead 
 	s.started = true
 }
 
-// sumRows sets one row to add plus the sum of so many rows of m.
+// sumRows sets one row to add plus the sum of the given number of rows of m.
 func (w *Workspace) sumRows(to, add, m simd.Matrix, rows, width int) {
 	w.kernels.Multiply(&simd.Product{M: 1, N: w.kernels.Pad(width), K: rows, A: ones, Transposed: true, B: m, C: to, Add: add})
 }
 
-// postpone is accumulate for fewer than fewRows rows, on one thread.
+// postpone is accumulate for fewer than fewRows rows: it buffers them until a product is worthwhile. It runs on one thread.
 func (l *layer) postpone(rows int, input, gradient simd.Matrix) {
 	if l.waitingInput.Data == nil {
 		l.waitingInput, l.waitingGradient = l.matrix(waitingRows, l.in), l.matrix(waitingRows, l.out)
@@ -191,7 +191,7 @@ func (l *packed) collect(p Parameters) {
 	l.forget()
 }
 
-// copyRows copies the first width numbers of so many rows.
+// copyRows copies the first width numbers of the given number of rows.
 func copyRows(to, from simd.Matrix, rows, width int) {
 	if width > 4 {
 		for r := range rows {

@@ -8,7 +8,7 @@ import (
 )
 
 const (
-	// A chunk of fewer rows or multiplications is not worth a thread's while and a gradient sum of its own.
+	// A chunk with fewer rows or multiplications does not repay the overhead of a thread and of its own partial gradient.
 	chunkRows, chunkWork = 56, 1 << 18
 	// tileRows is the most that go through the layers together, so that they stay in the cache.
 	tileRows = 132
@@ -40,7 +40,7 @@ func (w *Workspace) newStack(layers ...*layer) *stack {
 	return s
 }
 
-// MostSums bounds the numbers in all the partial sums of a large network's gradient, of which each chunk has one.
+// MostSums limits memory. Each chunk sums a gradient of its own, and all of these hold at most this many numbers.
 const MostSums = 1 << 27
 
 func (s *stack) cut(rows int) team.Split {
@@ -58,13 +58,13 @@ type run struct {
 	*stack
 	team.Split
 	group int // rows
-	// offset, if it has data, has a row for each group that stands for the first layer's bias.
+	// offset, if it has data, replaces the first layer's bias with one row for each group.
 	offset simd.Matrix
 	pooled bool // the output is the mean of each group's rows
 
 	input       simd.Matrix // on the tape, if a backward pass is to come
 	activations []float32   // on the tape, tile by tile; nil if they are to be recomputed
-	earlier     []float32   // those of the run before, which goes backward after this one
+	earlier     []float32   // the previous run's, to prefetch: its backward pass follows this one's
 }
 
 // eachTile calls work on the whole team for every tile.
@@ -162,8 +162,8 @@ func (r *run) backward(out simd.Matrix, inputs []operand, offset simd.Matrix, tr
 	}
 }
 
-// groupSums returns zeros for sums over groups. Chunk c adds to row c + g for group g: as both
-// only grow from one row to the next, no two chunks share a row.
+// groupSums returns zeroed memory for partial sums over groups. Chunk c adds its part of group g to row c + g. Later chunks
+// hold the same or later groups, so no two chunks write to one row.
 func (r *run) groupSums(width int) simd.Matrix {
 	stride := simd.WholeLines(width)
 	r.partial = simd.Grow(r.partial, (r.Chunks+r.Rows/r.group)*stride)

@@ -8,8 +8,8 @@ import (
 	"github.com/torchmfc/torchmfc/torchmfc/internal/fault"
 )
 
-// tape is the memory that a rollout fills and its backward pass reads. It lies outside Go's heap, where
-// its size would let as much garbage pile up between collections.
+// tape is the memory that a rollout fills and its backward pass reads. It is mapped outside Go's heap, because the collector
+// lets garbage grow in proportion to the live heap, which would double the memory used.
 type tape struct {
 	blocks    [][]byte
 	block, at int // the next free byte

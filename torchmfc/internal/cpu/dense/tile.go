@@ -40,8 +40,8 @@ func (f *prefetch) with(p *simd.Product) *simd.Product {
 	return p
 }
 
-// prefetchNext has the coming products, about so many for each layer, fetch the next tile's part of the
-// tape. After the run's last tile, that is the start of the given activations.
+// prefetchNext spreads the prefetching of the next tile's activations over the coming matrix products, of which each layer has
+// about the given number. After the run's last tile it prefetches the start of afterwards.
 func (t *tile) prefetchNext(afterwards []float32, products int) {
 	if t.activations == nil {
 		return
@@ -55,7 +55,7 @@ func (t *tile) prefetchNext(afterwards []float32, products int) {
 
 func (t *tile) multiply(p *simd.Product) { t.kernels.Multiply(t.ahead.with(p)) }
 
-// forward applies the first so many layers to x, which is not scratch matrix 1.
+// forward applies the given number of leading layers to x, which is not scratch matrix 1.
 func (t *tile) forward(x simd.Matrix, layers int) simd.Matrix {
 	for i, l := range t.layers[:layers] {
 		z := t.keeps(i)

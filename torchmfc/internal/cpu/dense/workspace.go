@@ -17,7 +17,7 @@ type Workspace struct {
 	partial []float32
 }
 
-// NewWorkspace returns a workspace that keeps up to so many bytes of activations for the backward pass.
+// NewWorkspace returns a workspace that keeps at most the given bytes of activations for the backward pass.
 func NewWorkspace(kernels *simd.Kernels, t *team.Team, bytes int) *Workspace {
 	w := &Workspace{kernels: kernels, team: t, tape: &tape{}, budget: bytes / 4}
 	for range t.Size() {
@@ -36,7 +36,7 @@ func (w *Workspace) Take(n int) []float32 { return w.tape.take(n) }
 // Release is Reset, and gives the memory back to the system.
 func (w *Workspace) Release() { w.tape.release() }
 
-// stride returns the distance between rows of so many numbers. It avoids multiples of 256 bytes,
+// stride returns the distance between rows of the given width. It avoids multiples of 256 bytes,
 // at which the rows of a column would compete for a few cache sets.
 func (w *Workspace) stride(width int) int {
 	n := w.kernels.Pad(width)

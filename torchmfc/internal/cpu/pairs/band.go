@@ -7,7 +7,7 @@ import (
 	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
 )
 
-// diagonal is the pairs of each particle i with particle i + offset, counted round the population.
+// diagonal is the pairs of each particle i with particle i + offset, modulo the size of the population.
 type diagonal struct {
 	offset int
 	weight float32
@@ -18,17 +18,17 @@ type diagonal struct {
 // band is the pairs of a population as diagonals, each of which is elementwise work on two shifted arrays.
 type band struct {
 	diagonals []diagonal
-	// batch is the most populations that lie in one array, so that small ones fill vectors too.
+	// batch is the most populations that share one array, so that small populations still fill SIMD vectors.
 	batch int
-	// interleaved says that the array is particle by particle, and so that a shift wraps round each
-	// population. Otherwise it is population by population, and the weights hide the pairs that stray.
+	// interleaved says that the array is [particle, population], so a cyclic shift keeps each pair within its population. Otherwise
+	// it is [population, particle], and a pair that crosses into the next population has weight 0.
 	interleaved bool
 }
 
 // batchNumbers is the length of array worth filling with several populations.
 const batchNumbers = 1024
 
-// denseBand returns all pairs, or half of them if each is also to count for the partner.
+// denseBand returns all pairs or, for a symmetric formula whose result also serves the partner, half of them.
 func denseBand(pairs *graph.Pairs, particles int, half bool) band {
 	b := band{batch: max(1, batchNumbers/particles), interleaved: true}
 	first, last := 0, particles-1
@@ -41,14 +41,14 @@ func denseBand(pairs *graph.Pairs, particles int, half bool) band {
 	for offset := first; offset <= last; offset++ {
 		d := diagonal{offset: offset, weight: 1 / float32(particles-first)}
 		if half && 2*offset%particles == 0 {
-			d.weight /= 2 // its pairs are their own mirror images
+			d.weight /= 2 // this diagonal holds both (i, j) and (j, i)
 		}
 		b.diagonals = append(b.diagonals, d)
 	}
 	return b
 }
 
-// sparseBand returns the listed pairs, unless they are too scattered for diagonals to pay.
+// sparseBand returns the listed pairs as diagonals. It fails if most of their entries would be empty.
 func sparseBand(pairs *graph.Pairs) (b band, ok bool) {
 	const mostWaste, negligible = 16, 1 << 16
 	particles, weights := len(pairs.Start)-1, map[int][]float32{}

@@ -11,8 +11,8 @@ type column struct {
 	step int
 }
 
-// source is an input of a pair's program: the particle's number times own, plus the partner's times partner.
-// If both count, own is 1; and if one does, it is 1.
+// source is an input of a pair's program: own times the particle's value, plus partner times the partner's. The first of these
+// coefficients that is not 0 is always 1.
 type source struct {
 	column
 	own, partner float32
@@ -34,16 +34,16 @@ type sweep struct {
 	sinks    []sink
 }
 
-// batch is some groups in one array for each source and sink. Each array is there twice, end to end,
-// so that any shift round it is a plain slice.
+// batch is some groups in one array for each source and sink. Each array is stored twice, end to end, so that any cyclic shift
+// of it is a plain slice.
 type batch struct {
 	*sweep
 	first, count int // groups
-	length       int // numbers, once
+	length       int // of one copy of an array
 	stride       int // between arrays
 }
 
-// chunkPairs is the least that is worth a thread's while.
+// chunkPairs is the fewest pairs that repay the overhead of another thread.
 const chunkPairs = 16384
 
 func (w *sweep) run() {
@@ -52,7 +52,7 @@ func (w *sweep) run() {
 	}
 	batches := (w.groups + w.batch - 1) / w.batch
 	length := min(w.groups, w.batch) * w.particles
-	// Many batches are shared out whole. Of a few, each one's diagonals are.
+	// With many batches, each thread takes whole batches. With few, the threads divide the diagonals of each.
 	parts := w.team.Cut(len(w.diagonals), max(32, chunkPairs/length))
 	for len(w.totals) < max(parts.Chunks, w.team.Size()) {
 		w.totals = append(w.totals, nil)
@@ -127,7 +127,7 @@ func (b batch) unload(totals []float32) {
 	}
 }
 
-// rearrange copies a batch from a column's order to an array's, or back. It has so many rows in from.
+// rearrange copies a batch from a column's order to an array's, or back. from is [rows, width].
 func (b batch) rearrange(to, from []float32, rows, width int) {
 	if b.interleaved && b.count > 1 {
 		simd.Transpose(simd.Matrix{Data: to, Stride: rows}, simd.Matrix{Data: from, Stride: width}, rows, width)

@@ -7,13 +7,13 @@ import (
 	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
 )
 
-// signed is a formula in normal form: a numbered shape, and a sign that is 0 for the number zero.
+// signed is a formula in normal form: the id of an expression (its shape), and a sign that is 0 for the number zero.
 type signed struct {
 	shape int
 	sign  float32
 }
 
-// form is what makes two shapes the same.
+// form identifies a shape: formulas with equal forms are equal up to their sign.
 type form struct {
 	op      graph.Op
 	leaf    *graph.Node

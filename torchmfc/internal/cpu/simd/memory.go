@@ -31,7 +31,7 @@ func Identical(a, b []float32) bool {
 	return bytes.Equal(raw(a), raw(b))
 }
 
-// Transpose makes the first so many rows of from, so many numbers wide, the columns of to.
+// Transpose writes the transpose of from, which is [rows, width], into to.
 func Transpose(to, from Matrix, rows, width int) {
 	r := 0
 	for ; r+4 <= rows; r += 4 {

@@ -29,7 +29,7 @@ type Product struct {
 }
 
 const (
-	// depth is the number of terms taken in one pass, so that a panel of B stays in the first cache.
+	// depth is the number of terms taken in one pass, so that a panel of B stays in the L1 cache.
 	depth = 256
 	// termsPerPrefetch and cacheLine give the most that a kernel can fetch ahead.
 	termsPerPrefetch = 4

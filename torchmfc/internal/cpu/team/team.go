@@ -35,7 +35,7 @@ func New(threads int) *Team {
 	return &Team{awake: make([]atomic.Bool, max(1, min(threads, runtime.GOMAXPROCS(0)))), peers: 1}
 }
 
-// Part returns a new team for one of so many chunks that t runs at once, each with jobs of its own.
+// Part returns a new team for one of the given number of chunks that t runs at once, each with jobs of its own.
 func (t *Team) Part(parts int) *Team {
 	part := New(t.Size() / parts)
 	part.peers = parts
@@ -92,7 +92,7 @@ func (t *Team) help(member int) {
 	}
 }
 
-// take does the member's own share of the chunks, which its cache is likely to hold, and then what others have left.
+// take does the member's own share of the chunks, which its cache is likely to hold, and then steals unclaimed ones.
 func (j *job) take(member int) {
 	n := len(j.claimed)
 	first, end := member*n/j.members, (member+1)*n/j.members
@@ -146,7 +146,7 @@ func leave(mode uint32) {
 	runtime.UnlockOSThread()
 }
 
-// Split cuts rows into chunks of at least so many rows. The cut depends on nothing else, so that sums
+// Split cuts rows into chunks of at least the given number of rows. The cut depends on nothing else, so that sums
 // taken chunk by chunk come out the same with any number of threads.
 type Split struct{ Rows, Chunks int }
 

@@ -8,7 +8,8 @@ import (
 	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
 )
 
-// term is a slot's value times a factor. Carrying factors along lets most of them merge, or ride on a later addition.
+// term is a slot's value times a constant factor. The multiplication is deferred, so that most factors merge with one another
+// or become part of a fused multiply-add.
 type term struct {
 	slot   int
 	factor float64

@@ -1,5 +1,5 @@
 // Package vector compiles elementwise nodes, and their derivatives, to short programs of SIMD kernels
-// that run on blocks small enough for the first cache.
+// that run on blocks small enough for the L1 cache.
 package vector
 
 import (

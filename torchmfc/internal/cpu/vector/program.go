@@ -47,12 +47,12 @@ type Machine struct {
 	slots   [][]float32 // after one that is nil, for none
 }
 
-// Machines returns so many machines for the program.
+// Machines returns the given number of machines for the program.
 func (p *Program) Machines(kernels *simd.Kernels, count int) []*Machine {
 	machines := make([]*Machine, count)
 	for i := range machines {
 		slots := make([][]float32, 1+len(p.register))
-		const stride = Block + 16 // keeps a load from seeming to depend on a store 4 KB away
+		const stride = Block + 16 // the padding avoids 4K aliasing between loads and stores
 		memory := simd.Aligned(p.registers * stride)
 		for slot, value := range p.constants {
 			slots[1+slot] = value
