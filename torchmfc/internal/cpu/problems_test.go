@@ -64,6 +64,9 @@ func TestBundledProblemsAgreeWithThePlainOperators(t *testing.T) {
 	const rounding = 1.0 / (1 << 24) // of a float32 near 1
 	for _, name := range problem.Bundled() {
 		p := testbed.Load(t, name, "time.steps=4")
+		if p.Control != nil && p.Control.Refinable() {
+			p = testbed.Load(t, name, "time.steps=4", "time.substeps=1") // the long steps are meant
+		}
 		for _, s := range variants(p) {
 			t.Run(fmt.Sprint(name, "/", s.Preset, "/", s.Embedding, s.Algorithm, s.Policy), func(t *testing.T) {
 				stages := methodFor(t, p, s).Stages()
