@@ -34,6 +34,9 @@ func (m *model) refinement(ctx context.Context, e *plain.Engine, f feedback, w p
 	if own > 8 {
 		split = 2
 	}
+	if e.Options.Device.IsCUDA() {
+		e = e.Bare() // compiling two more kernels would take longer than these small batches
+	}
 	var costs [2][]float64
 	for i, every := range []int{split, 1} {
 		program := m.source.Refined(m.g, own*split, every).Substitute(m.g, f)

@@ -12,6 +12,9 @@ import (
 	"github.com/torchmfc/torchmfc/torchmfc/internal/problem"
 )
 
+// maxSubsteps bounds the expansion of a step, whose work grows with the cube of its substeps.
+const maxSubsteps = 32
+
 // LQ is the solution of a linear-quadratic control problem on its time grid.
 //
 // Averaged over N particles, such a problem splits exactly into two ordinary ones: of a particle's
@@ -29,7 +32,7 @@ type LQ struct {
 // if its cost has no lower bound.
 func Solve(p *problem.Problem, particles int) (*LQ, error) {
 	c := p.Control
-	if slices.ContainsFunc(c.Controls, func(a problem.Action) bool { return a.Min != nil || a.Max != nil || a.MaxNorm != nil }) {
+	if c.Substeps > maxSubsteps || slices.ContainsFunc(c.Controls, func(a problem.Action) bool { return a.Min != nil || a.Max != nil || a.MaxNorm != nil }) {
 		return nil, nil
 	}
 	s := readSystem(p, particles)

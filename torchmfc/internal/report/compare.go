@@ -131,6 +131,7 @@ func (g *Group) rank() {
 	best.Verdict = Best
 	if n, k := len(best.Samples), len(g.Entries); n > 1 && k > 1 {
 		g.Threshold = distuv.StudentsT{Sigma: 1, Nu: float64(n - 1)}.Quantile(1 - falseAlarm/float64(k*(k-1)))
+		g.Threshold /= result.Student(float64(n - 1)) // the errors are widened by this already
 	}
 	for i := 1; i < len(g.Entries); i++ {
 		e := &g.Entries[i]

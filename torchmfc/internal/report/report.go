@@ -62,7 +62,7 @@ func (p *page) addSimulation(ctx context.Context, r *policy.Stored, hardware eng
 	if size.Particles < trained {
 		p.Notes = append(p.Notes, fmt.Sprintf("The costs are those of %d particles. The figures of the population simulate %d.", trained, size.Particles))
 	}
-	if trained > 0 && populations*size.Particles*r.Problem.Steps <= maxWork {
+	if trained > 0 && populations*size.Particles*r.Problem.Steps*max(r.Method.Program().Substeps, 1) <= maxWork {
 		size.Populations = populations
 	}
 	feedback, err := exactFeedback(r.Problem, size.Particles)

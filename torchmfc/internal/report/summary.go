@@ -37,6 +37,9 @@ func resultTable(p *problem.Problem, v *result.Evaluation) (t table) {
 		t.add(idle, Estimate(*v.Baseline))
 		t.add("Gain over that", Estimate(*v.Gain))
 	}
+	if r := v.Refinement; r != nil {
+		t.add(fmt.Sprintf("Change in the cost with %d substeps", r.Substeps), Estimate(r.Estimate))
+	}
 	for _, extra := range v.Extra {
 		t.add(extra.Name, Estimate(extra.Estimate))
 	}

@@ -10,7 +10,7 @@ import (
 // Estimated returns the estimate from independent samples. With one sample the error is 0.
 //
 // The samples' own spread is uncertain when they are few, or when a few of them make up most of it. So the error is
-// widened by Student's factor, and the mean lies within two errors of the truth about 19 times in 20.
+// widened, by Student's factor and for skew, so that the mean lies within two errors of the truth about 19 times in 20.
 func Estimated(samples []float64) Estimate {
 	if len(samples) == 1 {
 		return Estimate{Mean: samples[0]}
@@ -18,9 +18,22 @@ func Estimated(samples []float64) Estimate {
 	mean, deviation := stat.MeanStdDev(samples, nil)
 	stderr := stat.StdErr(deviation, float64(len(samples)))
 	if freedom := Freedom(samples); freedom > 0 {
-		stderr *= distuv.StudentsT{Sigma: 1, Nu: freedom}.Quantile(0.975) / distuv.UnitNormal.Quantile(0.975)
+		// The second term is the shift of the quantile in the Edgeworth expansion. The skew of a few samples says nothing.
+		n, widening := float64(len(samples)), Student(freedom)
+		if n >= 16 {
+			widening += math.Abs(stat.Skew(samples, nil)) * (2*z*z + 1) / (6 * z * math.Sqrt(n))
+		}
+		stderr *= widening
 	}
 	return Estimate{mean, stderr}
+}
+
+// z is the normal quantile of a two-sided 95% interval.
+const z = 1.959963984540054
+
+// Student returns how many times wider Student's 95% interval is than the normal one.
+func Student(freedom float64) float64 {
+	return distuv.StudentsT{Sigma: 1, Nu: freedom}.Quantile(0.975) / z
 }
 
 // Freedom returns the degrees of freedom of the samples' variance: one less than their number, or fewer if their tails

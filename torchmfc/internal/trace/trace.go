@@ -104,7 +104,7 @@ func Record(ctx context.Context, r *policy.Stored, hardware engine.Options, q Re
 		// A path exists in up to five copies: its noise, the loop's output, that output with the last step
 		// appended, the copy on the host, and the one transposed for a file.
 		const copies = 5
-		paths := len(program.States) + len(r.Method.Policy().Outputs)
+		paths := len(program.States)*(1+program.Substeps/copies) + len(r.Method.Policy().Outputs)
 		values := float64(q.Populations) * float64(q.Particles) * float64(program.Steps+1) * float64(paths)
 		if err := e.Fits(4*copies*values, "--particles or --populations"); err != nil {
 			return err
