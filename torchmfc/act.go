@@ -2,19 +2,21 @@ package torchmfc
 
 import (
 	"context"
+	"maps"
 	"math"
 	"slices"
 	"strings"
 
 	"gonum.org/v1/gonum/floats"
 
+	"github.com/torchmfc/torchmfc/torchmfc/internal/deploy"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/engine"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/fault"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/method"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/plain"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/problem"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/torch"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/trace"
 )
 
 // Columns is a table of numbers by column name. A vector's components are named like "x[0]".
@@ -24,52 +26,63 @@ type Columns map[string][]float64
 const MassStopped = "mass_stopped"
 
 // Inputs returns the names of the columns that [Run.Act] reads.
-func (r *Run) Inputs() []string { return inputNames(r.run.Problem, r.run.Method.Policy()) }
+func (r *Run) Inputs() []string { return inputNames(r.run.Problem, r.deployed().Policy) }
 
 // Outputs returns the names of the columns that [Run.Act] returns: the controls, or "stop".
-func (r *Run) Outputs() []string { return names(r.run.Method.Policy().Outputs) }
+func (r *Run) Outputs() []string { return names(r.deployed().Outputs) }
 
-// Act returns what the policy does at time t, for each row of one observed population. It runs on the CPU.
+// Act is [Run.ActIn] for rows that are the whole population.
+func (r *Run) Act(ctx context.Context, t float64, observed Columns) (Columns, error) {
+	return r.ActIn(ctx, t, observed, Population{})
+}
+
+// ActIn returns what the policy does at time t for each row of agents, in a population. It runs on the CPU.
 //
 // In a control problem a row is a particle. A value that the population shares may be given once.
-// The controls are those of the time step that holds t.
+// The controls are those of the time step that holds t. Rows or a population far from all that the
+// policy meets are an [ErrInput]. To know them, the first call simulates the policy.
 //
-// In a stopping problem t is the step's number, and a row is a cell: its coordinates, "mass_active"
-// and, unless nobody has stopped, "mass_stopped". The masses may be counts, since they are divided by
-// their total, and a cell with no row is empty. The result is the probability of stopping.
-func (r *Run) Act(ctx context.Context, t float64, observed Columns) (Columns, error) {
-	p, policy := r.run.Problem, r.run.Method.Policy()
+// In a stopping problem t is the step's number, and a row is a cell, named by its coordinates. The
+// population's rows have "mass_active" too and, unless nobody has stopped, "mass_stopped". The masses
+// may be counts, since they are divided by their total, and a cell with no row is empty. The result is
+// the probability of stopping.
+func (r *Run) ActIn(ctx context.Context, t float64, agents Columns, population Population) (Columns, error) {
+	p, policy := r.run.Problem, r.deployed()
 	step, err := stepAt(p, t)
 	if err != nil {
 		return nil, err
 	}
-	observe := observeParticles
-	if p.Stopping != nil {
-		observe = observeCells
+	o, err := observe(p, policy, agents, r.AgentInputs(population))
+	if err != nil {
+		return nil, err
 	}
-	o, err := observe(p, policy, observed)
+	members, err := r.members(ctx, step, o, population)
 	if err != nil {
 		return nil, err
 	}
 	if step == p.Steps { // where a stopping problem ends, everybody stops
 		return Columns{policy.Outputs[0].Name: slices.Repeat([]float64{1}, len(o.rows))}, nil
 	}
+	var sample *trace.Trace
+	if members == nil {
+		if sample, _, err = r.sample(ctx); err != nil {
+			return nil, err
+		}
+	}
 	actions := Columns{}
-	err = r.run.Use(ctx, engine.Options{Device: string(torch.CPU)}, func(chosen *engine.Engine, w plain.Weights) error {
-		e := chosen.For(r.run.Method.Program())
-		e.Inference(func() {
-			values := map[*graph.Node]torch.Tensor{}
-			for node, column := range o.values {
-				values[node] = e.Session.FromFloat64s(e.Options, column, 1, 1, len(column), 1)
-			}
-			outputs := make([]*graph.Node, len(policy.Outputs))
-			for i, output := range policy.Outputs {
-				outputs[i] = output.Value
-			}
-			for i, result := range e.Evaluate(step, values, w, outputs...) {
-				actions[policy.Outputs[i].Name] = o.byRow(result.Float64s())
-			}
-		})
+	err = r.run.Use(ctx, deploy.Hardware, func(e *engine.Engine, w plain.Weights) error {
+		var around deploy.Population
+		if members == nil {
+			around = r.typical(e.Engine, w, sample, step)
+		} else {
+			around = policy.Summarise(e.Engine, w, step, members)
+		}
+		if p.Stopping != nil {
+			maps.DeleteFunc(o.values, func(n *graph.Node, _ []float64) bool { return n.Axes.Has(graph.Particle) })
+		}
+		for i, values := range policy.Act(e.Engine, w, step, o.values, around) {
+			actions[policy.Outputs[i].Name] = o.byRow(values)
+		}
 		return nil
 	})
 	if err != nil {
@@ -99,8 +112,8 @@ func stepAt(p *problem.Problem, t float64) (int, error) {
 
 // observation is a caller's table as the values of a policy's inputs.
 type observation struct {
-	values map[*graph.Node][]float64 // one for each particle or cell, or a single one
-	rows   []int                     // each row's particle or cell
+	values deploy.Values // one for each particle or cell, or a single one
+	rows   []int         // each row's particle or cell
 }
 
 func (o observation) byRow(values []float64) []float64 {
@@ -111,19 +124,25 @@ func (o observation) byRow(values []float64) []float64 {
 	return column
 }
 
-func observeParticles(p *problem.Problem, policy method.Policy, observed Columns) (observation, error) {
-	t, err := newTable(observed, names(policy.Inputs))
+// observe reads the needed columns, which are some of the policy's inputs.
+func observe(p *problem.Problem, policy *deploy.Policy, observed Columns, needed []string) (observation, error) {
+	t, err := newTable(observed, needed)
 	if err != nil {
 		return observation{}, err
 	}
-	if policy.Particles != 0 && t.rows != policy.Particles {
-		return observation{}, fault.Input.Errorf("there are %d rows, and a policy with the empirical embedding takes only the %d particles that it was trained with", t.rows, policy.Particles)
+	inputs := slices.DeleteFunc(slices.Clone(policy.Inputs), func(n problem.Named) bool { return !slices.Contains(needed, n.Name) })
+	o := observation{deploy.Values{}, make([]int, t.rows)}
+	if p.Stopping != nil {
+		return o.readCells(p, t, inputs)
 	}
-	o := observation{values: map[*graph.Node][]float64{}, rows: make([]int, t.rows)}
+	return o.readParticles(p, t, inputs)
+}
+
+func (o observation) readParticles(p *problem.Problem, t table, inputs []problem.Named) (_ observation, err error) {
 	for i := range o.rows {
 		o.rows[i] = i
 	}
-	for _, input := range policy.Inputs {
+	for _, input := range inputs {
 		if o.values[input.Value], err = t.input(input); err != nil {
 			return o, err
 		}
@@ -138,12 +157,7 @@ func observeParticles(p *problem.Problem, policy method.Policy, observed Columns
 	return o, nil
 }
 
-func observeCells(p *problem.Problem, policy method.Policy, observed Columns) (observation, error) {
-	t, err := newTable(observed, inputNames(p, policy))
-	if err != nil {
-		return observation{}, err
-	}
-	o := observation{values: map[*graph.Node][]float64{}, rows: make([]int, t.rows)}
+func (o observation) readCells(p *problem.Problem, t table, inputs []problem.Named) (_ observation, err error) {
 	for _, axis := range p.Stopping.Space {
 		coordinates, err := t.integers(axis.Name, axis.Low, axis.High)
 		if err != nil {
@@ -155,7 +169,7 @@ func observeCells(p *problem.Problem, policy method.Policy, observed Columns) (o
 	}
 	var masses [][]float64
 	total := 0.0
-	for _, input := range policy.Inputs {
+	for _, input := range inputs {
 		if input.Value != p.Stopping.Active && input.Value != p.Stopping.Stopped {
 			if o.values[input.Value], err = t.input(input); err != nil {
 				return o, err
@@ -172,7 +186,7 @@ func observeCells(p *problem.Problem, policy method.Policy, observed Columns) (o
 		}
 		o.values[input.Value], masses = mass, append(masses, mass)
 	}
-	if total == 0 || notFinite(total) {
+	if len(masses) > 0 && (total == 0 || notFinite(total)) {
 		return o, fault.Input.Errorf("the masses add up to %g", total)
 	}
 	for _, mass := range masses {

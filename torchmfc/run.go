@@ -7,7 +7,10 @@ import (
 )
 
 // Run is a trained policy with its problem, as read from a run folder.
-type Run struct{ run *policy.Stored }
+type Run struct {
+	run *policy.Stored
+	met experience
+}
 
 // OpenRun reads a run folder. If training there has not finished, the policy is the best so far.
 func OpenRun(dir string) (*Run, error) {
@@ -15,7 +18,7 @@ func OpenRun(dir string) (*Run, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Run{r}, nil
+	return &Run{run: r}, nil
 }
 
 // With returns the same policy in a changed problem. Each change is NAME=VALUE, as for [LoadProblem].
@@ -24,7 +27,7 @@ func (r *Run) With(changes ...string) (*Run, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Run{changed}, nil
+	return &Run{run: changed}, nil
 }
 
 // Dir returns the run folder.

@@ -87,7 +87,7 @@ func Train(ctx context.Context, p *Problem, o TrainOptions) (*Run, error) {
 			return nil, err
 		}
 	}
-	return &Run{trained}, nil
+	return &Run{run: trained}, nil
 }
 
 // writeReport writes a run's page unless it has one. Only the end of ctx is an error, since the

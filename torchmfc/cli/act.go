@@ -8,6 +8,7 @@ import (
 	"strconv"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/torchmfc/torchmfc/torchmfc"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/fault"
@@ -22,7 +23,7 @@ const maxStatesSize = 256 << 20
 func actCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "act RUN STATES.csv --time T",
-		Short: "Apply a trained policy to an observed population",
+		Short: "Apply a trained policy to observed agents",
 		Long: `Print, as CSV, what the policy does at time T for each row of STATES.csv ("-" is standard input).
 
 Control:  a row is a particle, with a column for each value that the policy reads, such as x or x[0].
@@ -30,22 +31,42 @@ Control:  a row is a particle, with a column for each value that the policy read
 Stopping: T is the step's number, and a row is a cell, with its coordinates, mass_active and, unless
           nobody has stopped, mass_stopped. The result is the probability of stopping there.
 
-Other columns are ignored.`,
-		Example: `  torchmfc act runs/systemic-risk banks.csv --time 0.1`,
-		Args:    exactArgs("RUN", "STATES.csv"),
+Other columns are ignored. The rows are the whole population, unless --population gives it apart:
+use that for one agent, or for a grid of states.`,
+		Example: `  torchmfc act runs/systemic-risk banks.csv --time 0.1
+  torchmfc act runs/systemic-risk my-bank.csv --time 0.1 --population typical`,
 	}
-	t := cmd.Flags().Float64("time", 0, "the time of the observation (required)")
-	_ = cmd.MarkFlagRequired("time") // fails only if there is no such flag
+	flags := cmd.Flags()
+	t := flags.Float64("time", 0, "the time of the observation (required)")
+	population := populationFlags(flags, "the population, as a `FILE` like STATES.csv, or typical for a simulated one (default: the rows)")
+	stream := flags.Bool("stream", false, "take no STATES.csv, and answer each line of JSON on standard input with one")
+	cmd.MarkFlagsOneRequired("time", "stream")
+	for _, name := range []string{"time", "population", "extrapolate"} {
+		cmd.MarkFlagsMutuallyExclusive(name, "stream")
+	}
+	cmd.Args = func(cmd *cobra.Command, args []string) error {
+		if *stream {
+			return exactArgs("RUN")(cmd, args)
+		}
+		return exactArgs("RUN", "STATES.csv")(cmd, args)
+	}
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		r, err := a.openRun(args[0])
 		if err != nil {
 			return err
 		}
-		observed, err := readStates(args[1], cmd.InOrStdin(), r.Inputs())
+		if *stream {
+			return a.serve(cmd.Context(), r, cmd.InOrStdin())
+		}
+		around, err := population(r)
 		if err != nil {
 			return err
 		}
-		actions, err := r.Act(cmd.Context(), *t, observed)
+		observed, err := readStates(args[1], cmd.InOrStdin(), r.AgentInputs(around))
+		if err != nil {
+			return err
+		}
+		actions, err := r.ActIn(cmd.Context(), *t, observed, around)
 		if err != nil {
 			return err
 		}
@@ -55,6 +76,23 @@ Other columns are ignored.`,
 		return writeColumns(a.out, r.Outputs(), actions)
 	}
 	return cmd
+}
+
+// populationFlags adds --population and --extrapolate. Call the result after parsing.
+func populationFlags(flags *pflag.FlagSet, usage string) func(*torchmfc.Run) (torchmfc.Population, error) {
+	source := flags.String("population", "", usage)
+	extrapolate := flags.Bool("extrapolate", false, "answer even far from all that the policy meets, where it was never trained")
+	return func(r *torchmfc.Run) (p torchmfc.Population, err error) {
+		p = torchmfc.Population{Typical: *source == "typical", Extrapolate: *extrapolate}
+		switch {
+		case p.Typical || !flags.Changed("population"):
+		case *source == "" || *source == "-":
+			err = fault.Input.Errorf("--population is %q; it must be a file or typical", *source)
+		default:
+			p.Members, err = readStates(*source, nil, r.PopulationInputs())
+		}
+		return p, err
+	}
 }
 
 func readStates(path string, in io.Reader, names []string) (torchmfc.Columns, error) {
@@ -96,7 +134,11 @@ func writeColumns(w io.Writer, names []string, columns torchmfc.Columns) error {
 	for row := range columns[names[0]] {
 		record := make([]string, len(names))
 		for i, name := range names {
-			record[i] = strconv.FormatFloat(columns[name][row], 'g', -1, 32)
+			v, bits := columns[name][row], 32
+			if float64(float32(v)) != v { // the problem needs float64
+				bits = 64
+			}
+			record[i] = strconv.FormatFloat(v, 'g', -1, bits)
 		}
 		records = append(records, record)
 	}

@@ -24,12 +24,14 @@ func exportCommand(a *app) *cobra.Command {
   safetensors  its weights alone
   npz          simulated trajectories, for NumPy`,
 		Example: `  torchmfc export runs/systemic-risk --out policy.onnx
+  torchmfc export runs/systemic-risk --out one-bank.onnx --population typical
   torchmfc export runs/systemic-risk --format npz --populations 10 --out paths.npz`,
 		Args: exactArgs("RUN"),
 	}
 	flags := cmd.Flags()
 	out := flags.StringP("out", "o", "", "the `FILE` to write")
 	format := flags.String("format", "", "onnx, safetensors or npz (default: the ending of FILE)")
+	population := populationFlags(flags, "onnx: typical to store a simulated population, input for inputs of its own, or a CSV `FILE` to store (default: the model's rows)")
 	force := forceFlag(flags)
 	sets := setFlag(flags)
 	options := evalFlags(flags, "npz: particles in a population (default: as trained)")
@@ -56,7 +58,13 @@ func exportCommand(a *app) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if err := runs[0].Export(cmd.Context(), *out, torchmfc.ExportOptions{Format: *format, Force: *force, EvalOptions: o}); err != nil {
+		export := torchmfc.ExportOptions{Format: *format, Force: *force, EvalOptions: o}
+		if export.PopulationInput = flags.Lookup("population").Value.String() == "input"; !export.PopulationInput {
+			if export.Population, err = population(runs[0]); err != nil {
+				return err
+			}
+		}
+		if err := runs[0].Export(cmd.Context(), *out, export); err != nil {
 			return err
 		}
 		if a.isOutput(*out) {

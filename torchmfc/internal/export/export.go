@@ -3,42 +3,14 @@ package export
 
 import (
 	"context"
-	"fmt"
 	"io"
 	"regexp"
 
-	"github.com/torchmfc/torchmfc/torchmfc/internal/export/onnx"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/fault"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/output"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/policy"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/problem"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/run"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/trace"
 )
-
-// writeONNX writes the whole policy as a model.
-func writeONNX(r *policy.Stored, w io.Writer) error {
-	if err := checkResolution(r.Manifest.Settings.Scales); err != nil {
-		return err
-	}
-	policy := r.Method.Policy()
-	model := onnx.Policy{
-		Name: "policy", Doc: fmt.Sprintf("The policy for %s, trained by torchmfc.", r.Problem.Name),
-		Inputs: problem.Vectors(policy.Inputs), Outputs: problem.Vectors(policy.Outputs),
-		Particles: policy.Particles, Clock: onnx.Clock{Steps: r.Problem.Steps}, Stopping: r.Problem.Stopping != nil,
-	}
-	model.Clock.Name, model.Clock.Dt = trace.Clock(r.Problem)
-	weights := map[string][]float32{}
-	for name, array := range r.Weights {
-		weights[name] = array.Values
-	}
-	encoded, err := onnx.Encode(model, weights)
-	if err != nil {
-		return err
-	}
-	_, err = w.Write(encoded)
-	return err
-}
 
 // The marks of the three formats: ONNX's producer_name field, a key of the safetensors metadata, and the archive's comment.
 const (
@@ -53,7 +25,7 @@ var kinds = map[string]output.Kind{
 }
 
 // ToFile writes one of the formats onnx, safetensors and npz. Not even force lets it replace a file that a run needs.
-func ToFile(ctx context.Context, r *policy.Stored, path, format string, force bool, s Simulation) error {
+func ToFile(ctx context.Context, r *policy.Stored, path, format string, force bool, s Simulation, m Model) error {
 	kind, known := kinds[format]
 	if !known {
 		return fault.Input.Errorf("the format is %q; --format, or the ending of --out, must be onnx, safetensors or npz", format)
@@ -64,7 +36,7 @@ func ToFile(ctx context.Context, r *policy.Stored, path, format string, force bo
 	return output.File{Path: path, Kind: kind, Force: force}.Write(ctx, func(w io.Writer) error {
 		switch format {
 		case "onnx":
-			return writeONNX(r, w)
+			return writeONNX(ctx, r, m, w)
 		case "safetensors":
 			return run.Encode(w, r.Weights, run.Labels{Run: r.Manifest.ID, Purpose: safetensorsPurpose})
 		}

@@ -42,7 +42,7 @@ func trained(t *testing.T, name string, o torchmfc.TrainOptions) *policy.Stored 
 func exported(t *testing.T, r *policy.Stored, format string, size graph.Size) (path string) {
 	t.Helper()
 	path = filepath.Join(t.TempDir(), "new", "exported")
-	check(t, export.ToFile(t.Context(), r, path, format, false, export.Simulation{Hardware: oneThread, Size: size, Seed: 1}))
+	check(t, export.ToFile(t.Context(), r, path, format, false, export.Simulation{Hardware: oneThread, Size: size, Seed: 1}, export.Model{}))
 	return path
 }
 
@@ -120,7 +120,7 @@ func TestONNXRuntimeAgreesWithAct(t *testing.T) {
 			paths := must(trace.Record(t.Context(), r, oneThread, trace.Request{Size: graph.Size{Populations: 1, Particles: particles}}))
 			for _, step := range []int{0, 3, steps} {
 				inputs, columns := observed(r, paths, step)
-				actions, want := must(must(torchmfc.OpenRun(r.Path())).Act(t.Context(), paths.Times[step], columns)), map[string][]float64{}
+				actions, want := must(must(torchmfc.OpenRun(r.Path())).ActIn(t.Context(), paths.Times[step], columns, torchmfc.Population{Extrapolate: true})), map[string][]float64{}
 				for _, v := range problem.Vectors(r.Method.Policy().Outputs) {
 					want[v.Name] = interleaved(actions, v)
 				}
@@ -226,13 +226,13 @@ func TestAnExportLosesNothing(t *testing.T) {
 	r, dir := trained(t, "die", torchmfc.TrainOptions{Settings: torchmfc.Settings{Iterations: 3}}), t.TempDir()
 	check(t, os.Symlink(r.Path(), filepath.Join(dir, "link")))
 	for _, path := range []string{dir, r.Path("run.json"), filepath.Join(dir, "link", "policy.safetensors"), r.Path("problem", "problem.toml")} {
-		if err := export.ToFile(t.Context(), r, path, "onnx", true, export.Simulation{}); !errors.Is(err, fault.Input) {
+		if err := export.ToFile(t.Context(), r, path, "onnx", true, export.Simulation{}, export.Model{}); !errors.Is(err, fault.Input) {
 			t.Errorf("exporting to %s gave %v", path, err)
 		}
 	}
 	old := filepath.Join(dir, "old.npz")
 	check(t, os.WriteFile(old, []byte("old"), 0o600))
-	err := export.ToFile(t.Context(), r, old, "npz", true, export.Simulation{Size: graph.Size{Particles: 3}})
+	err := export.ToFile(t.Context(), r, old, "npz", true, export.Simulation{Size: graph.Size{Particles: 3}}, export.Model{})
 	if err == nil || string(must(os.ReadFile(old))) != "old" || len(must(os.ReadDir(dir))) != 2 {
 		t.Errorf("a failed export gave %v, and left %v", err, must(os.ReadDir(dir)))
 	}

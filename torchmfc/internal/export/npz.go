@@ -106,7 +106,7 @@ func joined(t *trace.Trace, v trace.Vector, axes graph.Axes) graph.Array {
 	for row := range times * t.Populations {
 		for i := range particles {
 			for _, p := range v.Paths {
-				values = append(values, p.Values[row*p.Particles+i%p.Particles])
+				values = append(values, float32(p.Values[row*p.Particles+i%p.Particles]))
 			}
 		}
 	}

@@ -19,19 +19,21 @@ import (
 type Path struct {
 	problem.Named
 	Times, Populations, Particles int
-	Values                        []float32
+	Values                        []float64
 }
 
 // Common reports whether all particles of a population share the value.
 func (p Path) Common() bool { return !p.Value.Axes.Has(graph.Particle) }
 
-// At returns one population's values at one step.
+// At returns a copy of one population's values at one step. A draw at time 0 holds for every step.
 func (p Path) At(step, population int) []float64 {
-	values := make([]float64, p.Particles)
-	for i, v := range p.Values[(step*p.Populations+population)*p.Particles:][:p.Particles] {
-		values[i] = float64(v)
-	}
-	return values
+	return slices.Clone(p.Pooled(step)[population*p.Particles:][:p.Particles])
+}
+
+// Pooled returns the values of all populations at one step. It is a part of Values.
+func (p Path) Pooled(step int) []float64 {
+	size := p.Populations * p.Particles
+	return p.Values[min(step, p.Times-1)*size:][:size]
 }
 
 // Vector is the paths of one quantity's components.
@@ -69,6 +71,12 @@ type Trace struct {
 	Costs map[string][]float32
 }
 
+// Path returns the path of a state or a draw.
+func (t *Trace) Path(n *graph.Node) Path {
+	paths := slices.Concat(t.States, t.Draws)
+	return paths[slices.IndexFunc(paths, func(p Path) bool { return p.Value == n })]
+}
+
 // StepClock names the time of a stopping problem, which counts steps.
 const StepClock = "n"
 
@@ -101,9 +109,9 @@ func Record(ctx context.Context, r *policy.Stored, hardware engine.Options, q Re
 		if err := policy.CheckSize(e, r.Problem, q.Size); err != nil {
 			return err
 		}
-		// A path exists in up to five copies: its noise, the loop's output, that output with the last step
-		// appended, the copy on the host, and the one transposed for a file.
-		const copies = 5
+		// A path exists in up to seven copies of four bytes: its noise, the loop's output, that output with the last step
+		// appended, one transposed for a file, and the float64 on the host with its source.
+		const copies = 7
 		paths := len(program.States)*(1+program.Substeps/copies) + len(r.Method.Policy().Outputs)
 		values := float64(q.Populations) * float64(q.Particles) * float64(program.Steps+1) * float64(paths)
 		if err := e.Fits(4*copies*values, "--particles or --populations"); err != nil {
@@ -182,7 +190,7 @@ func (r *recording) whole(n *graph.Node, value torch.Tensor) torch.Tensor {
 func (r *recording) paths(list []problem.Named) (paths []Path) {
 	for _, n := range list {
 		value := r.whole(n.Value, r.history[n.Value])
-		paths = append(paths, Path{n, value.Shape()[0], r.size.Populations, r.particles(n.Value), value.Float32s()})
+		paths = append(paths, Path{n, value.Shape()[0], r.size.Populations, r.particles(n.Value), value.Float64s()})
 	}
 	return paths
 }
@@ -210,7 +218,7 @@ func (r *recording) replay(formula problem.Named, controls []problem.Named) Path
 				values[n] = history.Narrow(0, min(step, history.Shape()[0]-1), 1)
 			}
 			value := r.Evaluate(step, values, nil, formula.Value)[0]
-			path.Values = append(path.Values, r.whole(formula.Value, value).Float32s()...)
+			path.Values = append(path.Values, r.whole(formula.Value, value).Float64s()...)
 		})
 	}
 	return path

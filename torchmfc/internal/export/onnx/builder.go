@@ -21,8 +21,13 @@ const (
 	typeDouble = 11
 )
 
-// anySize in a port's shape is the number of particles, left open.
-const anySize = -1
+// In a port's shape these stand for sizes that are left open: the number of rows, and of the members of a population.
+const (
+	anySize    = -1
+	anyMembers = -2
+)
+
+var openSizes = map[int]string{anySize: "N", anyMembers: "P"}
 
 // value names a tensor of the ONNX graph.
 type value string
@@ -149,8 +154,8 @@ func (b *builder) output(name string, shape []int, x value) {
 func valueInfo(name string, shape []int) wire.Message {
 	var dims wire.Message
 	for _, n := range shape {
-		if n == anySize {
-			dims = dims.Bytes(1, wire.Message{}.Text(2, "N"))
+		if n < 0 {
+			dims = dims.Bytes(1, wire.Message{}.Text(2, openSizes[n]))
 		} else {
 			dims = dims.Bytes(1, wire.Message{}.Int(1, n))
 		}

@@ -23,6 +23,8 @@ type Policy struct {
 	// Stopping says that the inputs along the cells are masses, which the model divides by their
 	// total, and that the output is a probability, which is 1 at the horizon.
 	Stopping bool
+	// Population is nil if the rows are the population.
+	Population *Population
 }
 
 // Clock describes the model's time input, and how it picks a step.
@@ -37,7 +39,11 @@ type translator struct {
 	builder
 	weights   map[string][]float32
 	step      value // an integer scalar
-	particles value // the population's size, as a list of one integer
+	particles value // the number of rows, as a list of one integer
+	// If the population is apart from the rows, partners holds the value of each Other node for its members.
+	// self, if set, is true where a row is a member, as [rows, members].
+	partners map[*graph.Node]value
+	self     value
 }
 
 // Encode returns the model of a policy with the given weights, keyed by their names.
@@ -45,25 +51,18 @@ func Encode(p Policy, weights map[string][]float32) ([]byte, error) {
 	t := &translator{builder: builder{shapes: map[string]value{}}, weights: weights}
 	ended := t.readTime(p.Clock)
 	values := t.readInputs(p)
-	if p.Stopping {
+	if p.Population != nil {
+		if err := t.summarise(p, values); err != nil {
+			return nil, err
+		}
+	} else if p.Stopping {
 		t.normaliseMasses(p.Inputs, values)
 	}
-
-	var roots []*graph.Node
 	for _, output := range p.Outputs {
-		roots = append(roots, output.Values...)
-	}
-	for _, n := range graph.Until(func(n *graph.Node) bool { return values[n] != "" }, roots...) {
-		if values[n] != "" {
-			continue
+		if err := t.translate(values, output.Values...); err != nil {
+			return nil, err
 		}
-		if rules[n.Op] == nil {
-			return nil, fmt.Errorf("the policy reads %s, which has no ONNX form", n)
-		}
-		values[n] = rules[n.Op](t, n, lookUp(values, n.Inputs()))
-	}
-	for _, output := range p.Outputs {
-		shape, x := p.shape(output, true), t.sideBySide(true, lookUp(values, output.Values))
+		shape, x := p.shape(output, true, anySize), t.sideBySide(true, lookUp(values, output.Values))
 		if p.Stopping {
 			x = t.op("Where", ended, t.number(1), x)
 		}
@@ -77,6 +76,20 @@ func Encode(p Policy, weights map[string][]float32) ([]byte, error) {
 	return model, nil
 }
 
+// translate adds to the values those of the roots, and of all that they need.
+func (t *translator) translate(values map[*graph.Node]value, roots ...*graph.Node) error {
+	for _, n := range graph.Until(func(n *graph.Node) bool { return values[n] != "" }, roots...) {
+		if values[n] != "" {
+			continue
+		}
+		if rules[n.Op] == nil {
+			return fmt.Errorf("the policy reads %s, which has no ONNX form", n)
+		}
+		values[n] = rules[n.Op](t, n, lookUp(values, n.Inputs()))
+	}
+	return nil
+}
+
 func lookUp(values map[*graph.Node]value, nodes []*graph.Node) []value {
 	found := make([]value, len(nodes))
 	for i, n := range nodes {
@@ -85,13 +98,13 @@ func lookUp(values map[*graph.Node]value, nodes []*graph.Node) []value {
 	return found
 }
 
-// shape is [N, components], without the axes that a common value and a scalar lack.
-func (p Policy) shape(v problem.Vector, perParticle bool) (shape []int) {
+// shape is [rows, components], without the axes that a common value and a scalar lack. Rows is anySize or anyMembers.
+func (p Policy) shape(v problem.Vector, perParticle bool, rows int) (shape []int) {
 	switch {
-	case perParticle && p.Particles > 0:
+	case perParticle && p.Particles > 0 && (p.Stopping || p.Population == nil || rows == anyMembers):
 		shape = append(shape, p.Particles)
 	case perParticle:
-		shape = append(shape, anySize)
+		shape = append(shape, rows)
 	}
 	if v.Indexed {
 		shape = append(shape, len(v.Values))
@@ -103,22 +116,26 @@ func (p Policy) shape(v problem.Vector, perParticle bool) (shape []int) {
 func (t *translator) readInputs(p Policy) map[*graph.Node]value {
 	values := map[*graph.Node]value{}
 	for _, input := range p.Inputs {
-		perParticle := input.Axes().Has(graph.Particle)
-		matrix := t.reshape(t.input(input.Name, p.shape(input, perParticle)), -1, len(input.Values))
-		if perParticle {
-			t.particles = t.with("Shape", []attribute{intAttribute("end", 1)}, matrix)
-		}
-		for i, n := range input.Values {
-			values[n] = t.column(matrix, i)
-			if !n.Axes.Has(graph.Particle) {
-				values[n] = t.op("Gather", values[n], t.ints(0))
-			}
-		}
+		t.readInput(input.Name, p.shape(input, input.Axes().Has(graph.Particle), anySize), input, values)
 	}
 	if t.particles == "" { // the policy reads only common values
 		t.particles = t.ints(1)
 	}
 	return values
+}
+
+// readInput declares one input, and sets its components' values. If it has rows, t.particles counts them.
+func (t *translator) readInput(name string, shape []int, input problem.Vector, values map[*graph.Node]value) {
+	matrix := t.reshape(t.input(name, shape), -1, len(input.Values))
+	if input.Axes().Has(graph.Particle) {
+		t.particles = t.with("Shape", []attribute{intAttribute("end", 1)}, matrix)
+	}
+	for i, n := range input.Values {
+		values[n] = t.column(matrix, i)
+		if !n.Axes.Has(graph.Particle) {
+			values[n] = t.op("Gather", values[n], t.ints(0))
+		}
+	}
 }
 
 // normaliseMasses divides the inputs that vary over the cells by their common total.

@@ -1,6 +1,7 @@
 package onnx
 
 import (
+	"cmp"
 	"math"
 
 	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
@@ -90,7 +91,9 @@ func (t *translator) pair(n *graph.Node, x []value) value {
 	other := func(v value) value { return t.reshape(v, 1, -1) }
 	reduce := func(v value) value { return t.mean(t.perParticle(v), 1) }
 	switch pairs := n.Pairs; {
-	case pairs == graph.OtherPairs:
+	case pairs == graph.OtherPairs && t.self != "":
+		reduce = t.withoutSelf
+	case pairs == graph.OtherPairs && t.partners == nil:
 		reduce = t.othersMean
 	case pairs.Sparse():
 		var origins []int
@@ -113,7 +116,7 @@ func (t *translator) pair(n *graph.Node, x []value) value {
 		inside[m] = own(x[i])
 	}
 	for i, m := range region.Others {
-		inside[m] = other(x[len(region.Own)+i])
+		inside[m] = other(cmp.Or(t.partners[m], x[len(region.Own)+i]))
 	}
 	arguments := func(m *graph.Node) (values []value) {
 		for _, a := range m.Args {
