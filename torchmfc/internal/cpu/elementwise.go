@@ -18,26 +18,29 @@ func (w *worker) elementwise(inputs, outputs []*graph.Node) operation {
 	forth, results := w.newSweep(formula.Forward(), (*vector.Machine).Store), make([][]float32, len(outputs))
 	var back *sweep
 	var used, compiledFor []bool
-	return func(_ *rollout, _ int, in, out []value) backward {
+	differentiate := func(in, out, gradients []value) {
+		used = used[:0]
+		for _, values := range [][]value{gradients, out} {
+			for i := range values {
+				used = append(used, values[i].data != nil)
+			}
+		}
+		if !slices.Equal(used, compiledFor) {
+			back, compiledFor = w.newSweep(formula.Backward(used), (*vector.Machine).Add), slices.Clone(used)
+		}
 		full := out[0].shape
-		for i, v := range out {
-			results[i] = v.data
+		wide := w.widen(gradients, full)
+		back.run(full, wide, in, out)
+		w.narrow(gradients, full, wide)
+	}
+	return func(r *rollout, step int, in, out []value) backward {
+		for i := range out {
+			results[i] = out[i].data
 		}
-		forth.run(full, results, in)
-		return func(out, gradients []value) {
-			used = used[:0]
-			for _, values := range [][]value{gradients, out} {
-				for _, g := range values {
-					used = append(used, g.data != nil)
-				}
-			}
-			if !slices.Equal(used, compiledFor) {
-				back, compiledFor = w.newSweep(formula.Backward(used), (*vector.Machine).Add), slices.Clone(used)
-			}
-			wide := w.widen(gradients, full)
-			back.run(full, wide, in, out)
-			w.narrow(gradients, full, wide)
+		if forth.run(out[0].shape, results, in); !r.records(step) {
+			return nil
 		}
+		return func(out, gradients []value) { differentiate(in, out, gradients) }
 	}
 }
 

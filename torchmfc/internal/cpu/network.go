@@ -22,13 +22,12 @@ func (w *worker) dense(n *graph.Node, pooled bool) operation {
 	for i, net := range n.Nets {
 		nets[i] = w.replica(inputs, net.Layers, pooled)
 	}
-	data := make([][]float32, len(inputs))
-	return func(r *rollout, step int, in, out []value) backward {
-		groups, size := out[0].groups, 1
+	data, shapes := make([][]float32, len(inputs)), make([]shape, len(inputs))
+	// measure sets the shape at which the network takes each input.
+	measure := func(in []value, groups int) (size int) {
 		for _, v := range in {
 			size = max(size, v.size)
 		}
-		shapes := make([]shape, len(in))
 		for i, v := range in {
 			switch shapes[i] = (shape{groups, size, v.width}); {
 			case inputs[i].Shared && rows == graph.Particle:
@@ -36,25 +35,38 @@ func (w *worker) dense(n *graph.Node, pooled bool) operation {
 			case inputs[i].Shared:
 				shapes[i] = v.shape
 			}
+		}
+		return size
+	}
+	back := func(pass dense.Pass, train bool, values, out, in []value) {
+		measure(values, out[0].groups)
+		for i, g := range in {
+			if data[i] = nil; g.data != nil {
+				data[i] = w.scratch(shapes[i].count())
+			}
+		}
+		pass.Backward(out[0].data, data, train)
+		for i, g := range in {
+			w.reduceInto(g, shapes[i], data[i])
+		}
+	}
+	return func(r *rollout, step int, values, out []value) backward {
+		groups, size := out[0].groups, measure(values, out[0].groups)
+		for i, v := range values {
 			data[i] = w.expand(v, shapes[i])
 		}
 		if rows == graph.Population {
 			groups, size = 1, groups
 		}
 		net := nets[min(step, len(nets)-1)]
-		r.load(net.of)
+		r.use(net.of)
 		pass := net.Forward(groups, size, data, out[0].data, r.records(step))
+		if !r.records(step) {
+			return nil
+		}
 		return func(out, in []value) {
-			for i, g := range in {
-				if data[i] = nil; g.data != nil {
-					data[i] = w.scratch(shapes[i].count())
-				}
-			}
-			r.load(net.of)
-			pass.Backward(out[0].data, data, net.of.train)
-			for i, g := range in {
-				w.reduceInto(g, shapes[i], data[i])
-			}
+			r.use(net.of)
+			back(pass, net.of.train, values, out, in)
 		}
 	}
 }
@@ -73,9 +85,9 @@ func (w *worker) conv(n *graph.Node, _ int) operation {
 	}
 	return func(r *rollout, step int, in, out []value) backward {
 		groups, x := out[0].groups, in[0].data
-		passes := make([]*dense.Pass, len(layers))
+		passes := make([]dense.Pass, len(layers))
 		for i, net := range nets {
-			r.load(net.of)
+			r.use(net.of)
 			rows := w.scratch(groups * len(gathers[i].from))
 			gathers[i].apply(rows, x)
 			x = w.scratch(groups * gathers[i+1].numbers)
@@ -91,7 +103,7 @@ func (w *worker) conv(n *graph.Node, _ int) operation {
 				if rows = nil; i > 0 || in[0].data != nil {
 					rows = w.scratch(groups * len(gathers[i].from))
 				}
-				r.load(net.of)
+				r.use(net.of)
 				passes[i].Backward(grid, [][]float32{rows}, net.of.train)
 			}
 			gathers[0].scatter(rows, in[0].data)

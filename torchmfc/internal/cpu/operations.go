@@ -51,9 +51,7 @@ func (w *worker) expandAll(values []value, full shape) [][]float32 {
 func (w *worker) mean(_ *graph.Node, particles int) operation {
 	count, share := []float32{float32(particles)}, []float32{1 / float32(particles)}
 	back := func(out, in []value) {
-		out[0].runs(in[0].shape, in[0].data, func(whole, part []float32) {
-			w.kernels.Map(simd.MulAdd, whole, part, share, whole)
-		})
+		w.kernels.Map(simd.MulAdd, in[0].data, w.expand(out[0], in[0].shape), share, in[0].data)
 	}
 	return func(_ *rollout, _ int, in, out []value) backward {
 		clear(out[0].data)
@@ -74,17 +72,18 @@ func (w *worker) largest(_ *graph.Node, particles int) operation {
 
 func (w *worker) pick(n *graph.Node, _ int) operation {
 	width := n.Args[0].Width
+	back := func(out, in []value) {
+		to := in[0].data[n.Index:]
+		for i, g := range out[0].data {
+			to[i*width] += g
+		}
+	}
 	return func(_ *rollout, _ int, in, out []value) backward {
 		from, to := in[0].data[n.Index:], out[0].data
 		for i := range to {
 			to[i] = from[i*width]
 		}
-		return func(out, in []value) {
-			to := in[0].data[n.Index:]
-			for i, g := range out[0].data {
-				to[i*width] += g
-			}
-		}
+		return back
 	}
 }
 

@@ -50,6 +50,13 @@ func (r *rollout) load(networks ...*network) {
 	r.each(layers, (*dense.Network).Load)
 }
 
+// use is load for one network, which seldom needs it.
+func (r *rollout) use(n *network) {
+	if n.rollout != r {
+		r.load(n)
+	}
+}
+
 // layer is one layer of a network, with memory for its weights or for their gradient.
 type layer struct {
 	network *dense.Network

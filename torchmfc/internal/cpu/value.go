@@ -22,32 +22,39 @@ type operation func(r *rollout, step int, in, out []value) backward
 type backward func(out, in []value)
 
 // runs implements broadcasting. It visits data, of shape full, in contiguous pieces, each with the piece of v that is broadcast
-// to it. That piece is either equally long or a single number.
-func (v value) runs(full shape, data []float32, visit func(whole, part []float32)) {
-	have, want := [3]int{v.groups, v.size, v.width}, [3]int{full.groups, full.size, full.width}
-	// A piece is the longest run of last axes that v either all has or all lacks.
-	outer, whole, part := 3, 1, 1
-	for ; outer > 0; outer-- {
-		all, some := whole*want[outer-1], part*have[outer-1]
-		if some != all && some != 1 {
-			break
+// to it. That piece is equally long, or has one number for each so many of the other's.
+func (v *value) runs(full shape, data []float32, visit func(whole, part []float32, each int)) {
+	switch count := full.count(); {
+	case v.shape == full:
+		visit(data[:count], v.data[:count], 1)
+	case v.count() == 1:
+		visit(data[:count], v.data[:1], count)
+	case v.shape == shape{full.groups, 1, 1}:
+		visit(data[:count], v.data[:v.groups], full.size*full.width)
+	case v.size == full.size && v.width == full.width:
+		for n := v.count(); count > 0; data, count = data[n:], count-n {
+			visit(data[:n], v.data[:n], 1)
 		}
-		whole, part = all, some
-	}
-	for axis := outer; axis < 2; axis++ {
-		have[axis], want[axis] = 1, 1
-	}
-	for g := range want[0] {
-		for i := range want[1] {
-			at := min(g, have[0]-1)*have[1] + min(i, have[1]-1)
-			visit(data[(g*want[1]+i)*whole:][:whole], v.data[at*part:][:part])
+	default:
+		each := full.width / v.width
+		for g := range full.groups {
+			for i := range full.size {
+				at := min(g, v.groups-1)*v.size + min(i, v.size-1)
+				visit(data[(g*full.size+i)*full.width:][:full.width], v.data[at*v.width:][:v.width], each)
+			}
 		}
 	}
 }
 
 // expandInto fills data, of shape full, with v.
 func (w *worker) expandInto(data []float32, full shape, v value) {
-	v.runs(full, data, func(whole, part []float32) { w.kernels.Map(simd.Copy, whole, part, nil, nil) })
+	v.runs(full, data, func(whole, part []float32, each int) {
+		if each > 1 {
+			w.kernels.Spread(whole, part, each)
+		} else {
+			copy(whole, part)
+		}
+	})
 }
 
 // expand returns v's numbers at shape full: its own, or scratch memory.
@@ -65,9 +72,9 @@ func (w *worker) reduceInto(v value, full shape, data []float32) {
 	if v.data == nil || data == nil {
 		return
 	}
-	v.runs(full, data, func(whole, part []float32) {
-		if len(part) < len(whole) {
-			part[0] += w.kernels.Sum(whole)
+	v.runs(full, data, func(whole, part []float32, each int) {
+		if each > 1 {
+			w.kernels.AddSums(part, whole, each)
 		} else {
 			w.kernels.Map(simd.Add, part, part, whole, nil)
 		}

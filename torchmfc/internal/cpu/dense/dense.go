@@ -41,6 +41,10 @@ type Network struct {
 	fold   *stack
 	offset []float32
 	views  []operand
+
+	// The first used of these belong to the passes of the tape's given epoch. The rest wait to be used again.
+	runs        []*runs
+	used, epoch int
 }
 
 // New returns a network whose weights are zero.
@@ -103,16 +107,33 @@ func (n *Network) eachPart(index int, p Parameters, do func(*packed, Parameters)
 
 // Pass is one application of a network, kept for Backward until its workspace is reset.
 type Pass struct {
-	network    *Network
-	main, fold run
-	epoch      int
+	network *Network
+	*runs
+	epoch int
+}
+
+type runs struct{ main, fold run }
+
+// newPass returns a pass whose runs are yet to be set. Without record, the next pass takes them over.
+func (n *Network) newPass(record bool) Pass {
+	if n.epoch != n.main.tape.epoch {
+		n.used, n.epoch = 0, n.main.tape.epoch
+	}
+	if n.used == len(n.runs) {
+		n.runs = append(n.runs, &runs{})
+	}
+	p := Pass{n, n.runs[n.used], n.epoch}
+	if record {
+		n.used++
+	}
+	return p
 }
 
 // Forward applies the network to groups × size rows and writes out. An input has one row for each of those,
-// or for each group if it is shared, or else a single row. Without record, the result is nil.
-func (n *Network) Forward(groups, size int, inputs [][]float32, out []float32, record bool) *Pass {
+// or for each group if it is shared, or else a single row. Without record, the result is of no use.
+func (n *Network) Forward(groups, size int, inputs [][]float32, out []float32, record bool) Pass {
 	defer runtime.KeepAlive(n)
-	p := &Pass{network: n, epoch: n.main.tape.epoch}
+	p := n.newPass(record)
 	p.main = run{stack: n.main, Split: n.main.cut(groups * size), group: size, pooled: n.Pooled}
 	if n.fold != nil {
 		p.fold = run{stack: n.fold, Split: n.fold.cut(groups), group: 1}
@@ -125,15 +146,12 @@ func (n *Network) Forward(groups, size int, inputs [][]float32, out []float32, r
 		p.fold.forward(n.operands(inputs, true), p.main.offset, record)
 	}
 	p.main.forward(n.operands(inputs, false), n.output(out), record)
-	if !record {
-		return nil
-	}
 	return p
 }
 
 // Backward takes the output's gradient and writes the gradient of each input whose entry is not nil.
 // An entry has all its rows even if the input had a single one. With train, it adds to the weights' gradient.
-func (p *Pass) Backward(out []float32, inputs [][]float32, train bool) {
+func (p Pass) Backward(out []float32, inputs [][]float32, train bool) {
 	n := p.network
 	defer runtime.KeepAlive(n)
 	if p.epoch != n.main.tape.epoch {

@@ -70,7 +70,7 @@ func (e example) run(w *Workspace, n *Network, passes int) result {
 	for _, input := range e.inputs {
 		res = append(res, make([]float32, len(input)))
 	}
-	var made []*Pass
+	var made []Pass
 	for range passes {
 		made = append(made, n.Forward(e.groups, e.size, e.inputs, res[0], true))
 	}

@@ -27,6 +27,9 @@ type packed struct {
 	replicas []*layer
 }
 
+// span is some adjacent columns.
+type span struct{ first, count int }
+
 // layer is one workspace's use of packed weights, and its part of their gradient.
 type layer struct {
 	*packed
@@ -48,7 +51,7 @@ const (
 	waitingRows = 128
 )
 
-// ones is the left factor that repeats a row or, transposed, sums rows.
+// ones is the left factor that repeats a row or sums rows.
 var ones = simd.Matrix{Data: []float32{1}}
 
 func (w *Workspace) newLayer(columns []span, width int, shape Layer) *layer {
@@ -90,6 +93,9 @@ func (l *packed) load(p Parameters) {
 	l.forget()
 }
 
+// bulky reports whether the layer's products are long enough to hide the prefetching of the tape.
+func (l *packed) bulky() bool { return min(l.in, l.out) > 2*narrow }
+
 func (l *packed) forget() {
 	for _, r := range l.replicas {
 		r.waiting = 0
@@ -115,26 +121,44 @@ func (l *packed) sumShape() (rows, width int) {
 }
 
 // accumulate adds to a chunk's sum the gradient from some rows of inputs and the gradients of their pre-activations.
-func (l *layer) accumulate(s *sum, rows int, input, gradient simd.Matrix, ahead *prefetch) {
+// With byColumn, input is transposed.
+func (l *layer) accumulate(s *sum, rows int, input simd.Matrix, byColumn bool, gradient simd.Matrix, ahead *prefetch) {
 	m, n := l.sumShape()
-	weight := simd.Product{M: m, N: l.kernels.Pad(n), K: rows, A: input, Transposed: true, B: gradient, C: s.weight}
+	weight := simd.Product{M: m, N: l.kernels.Pad(n), K: rows, A: input, Transposed: !byColumn, B: gradient, C: s.weight}
 	if l.byOutput {
 		weight.A, weight.B = gradient, input
 	}
-	var bias simd.Matrix
 	if s.started {
-		weight.Add, bias = s.weight, s.bias
+		weight.Add = s.weight
+	} else {
+		clear(s.bias.Data)
 	}
-	l.kernels.Multiply(ahead.with(&weight))
+	if s.started = true; m < narrow {
+		l.kernels.Combine(&weight, 0)
+	} else {
+		l.kernels.Multiply(ahead.with(l, &weight))
+	}
 	if l.hasBias {
-		l.sumRows(s.bias, bias, gradient, rows, l.out)
+		l.addRows(s.bias, gradient, rows, l.out)
 	}
-	s.started = true
 }
 
-// sumRows sets one row to add plus the sum of the given number of rows of m.
-func (w *Workspace) sumRows(to, add, m simd.Matrix, rows, width int) {
-	w.kernels.Multiply(&simd.Product{M: 1, N: w.kernels.Pad(width), K: rows, A: ones, Transposed: true, B: m, C: to, Add: add})
+// addRows adds the given number of rows of m to one row. Those of m need no padding.
+func (w *Workspace) addRows(to, m simd.Matrix, rows, width int) {
+	switch {
+	case m.Stride >= w.kernels.Pad(width):
+		w.kernels.Combine(&simd.Product{M: 1, N: w.kernels.Pad(width), K: rows, A: ones, B: m, C: to, Add: to}, 0)
+	case m.Stride == 1:
+		w.kernels.AddSums(to.Data[:1], m.Data, rows)
+	default:
+		for c := range width {
+			var sum float32
+			for r := range rows {
+				sum += m.Data[r*m.Stride+c]
+			}
+			to.Data[c] += sum
+		}
+	}
 }
 
 // postpone is accumulate for fewer than fewRows rows: it buffers them until a product is worthwhile. It runs on one thread.
@@ -152,7 +176,7 @@ func (l *layer) postpone(rows int, input, gradient simd.Matrix) {
 
 func (l *layer) flush() {
 	if l.waiting > 0 {
-		l.accumulate(&l.sums[0], l.waiting, l.waitingInput, l.waitingGradient, &prefetch{})
+		l.accumulate(&l.sums[0], l.waiting, l.waitingInput, false, l.waitingGradient, &prefetch{})
 		l.waiting = 0
 	}
 }
@@ -193,7 +217,11 @@ func (l *packed) collect(p Parameters) {
 
 // copyRows copies the first width numbers of the given number of rows.
 func copyRows(to, from simd.Matrix, rows, width int) {
-	if width > 4 {
+	if to.Stride == width && from.Stride == width {
+		copy(to.Rows(rows), from.Rows(rows))
+		return
+	}
+	if width > narrow {
 		for r := range rows {
 			copy(to.Row(r, width), from.Row(r, width))
 		}

@@ -42,6 +42,15 @@ func (t *tape) take(n int) []float32 {
 	return unsafe.Slice((*float32)(unsafe.Pointer(start)), n)
 }
 
+// upcoming returns the memory that take is likely to return next.
+func (t *tape) upcoming() []float32 {
+	if t.block == len(t.blocks) {
+		return nil
+	}
+	free := t.blocks[t.block][t.at:]
+	return unsafe.Slice((*float32)(unsafe.Pointer(unsafe.SliceData(free))), len(free)/4)
+}
+
 func (t *tape) reset() { *t = tape{blocks: t.blocks, epoch: t.epoch + 1} }
 
 func (t *tape) release() {

@@ -12,17 +12,22 @@ type Workspace struct {
 	kernels *simd.Kernels
 	team    *team.Team
 	tape    *tape
-	budget  int     // numbers on the tape, beyond which activations are recomputed
-	tiles   []*tile // by member of the team
-	partial []float32
+	budget  int       // numbers on the tape, beyond which activations are recomputed
+	tiles   []*tile   // by member of the team
+	partial []float32 // see groupSums
+	number  [1]float32
+
+	sweep     sweep
+	eachChunk func(chunk, member int) // doChunk, bound once so that a pass allocates nothing
 }
 
 // NewWorkspace returns a workspace that keeps at most the given bytes of activations for the backward pass.
 func NewWorkspace(kernels *simd.Kernels, t *team.Team, bytes int) *Workspace {
 	w := &Workspace{kernels: kernels, team: t, tape: &tape{}, budget: bytes / 4}
 	for range t.Size() {
-		w.tiles = append(w.tiles, &tile{})
+		w.tiles = append(w.tiles, &tile{divisor: make([]float32, 1)})
 	}
+	w.eachChunk = w.doChunk
 	runtime.AddCleanup(w, (*tape).release, w.tape)
 	return w
 }

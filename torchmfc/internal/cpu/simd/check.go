@@ -46,6 +46,14 @@ func (k *Kernels) check() error {
 	}
 	return cmp.Or(
 		compare("SiLU's slope", func(k *Kernels, out []float32) { k.SiLUBack(out[:copy(out[:n], data)], data[n:], out[n:]) }),
-		compare("sum", func(k *Kernels, out []float32) { out[0] = k.Sum(data[:n]) }),
+		compare("the sums of groups", func(k *Kernels, out []float32) { k.AddSums(out[:2], data, n) }),
+		compare("spreading", func(k *Kernels, out []float32) { k.Spread(out, data[:2], n) }),
+		compare("dot products", func(kernels *Kernels, out []float32) {
+			kernels.Dots(out[:maxLanes+1], Matrix{data, 9}, data[n:][:2*k.Lanes], 1)
+		}),
+		compare("combining rows", func(kernels *Kernels, out []float32) {
+			in := Matrix{data, n}
+			kernels.Combine(&Product{M: 2, N: 3 * k.Lanes, K: terms, A: in, B: in, Add: in, C: Matrix{out, n}}, terms)
+		}),
 	)
 }

@@ -4,11 +4,11 @@
 
 package simd
 
-func product1AVX2(m int, k int, a *float32, aRow int, aCol int, b *float32, bRow int, c *float32, cRow int, add *float32, addRow int, ahead *float32, aheadStep int)
+func product1AVX2(groups int, m int, k int, a *float32, aRow int, aCol int, b *float32, bRow int, c *float32, cRow int, add *float32, addRow int, addStep int, ahead *float32, aheadStep int)
 
-func product2AVX2(m int, k int, a *float32, aRow int, aCol int, b *float32, bRow int, c *float32, cRow int, add *float32, addRow int, ahead *float32, aheadStep int)
+func product2AVX2(groups int, m int, k int, a *float32, aRow int, aCol int, b *float32, bRow int, c *float32, cRow int, add *float32, addRow int, addStep int, ahead *float32, aheadStep int)
 
-func product3AVX2(m int, k int, a *float32, aRow int, aCol int, b *float32, bRow int, c *float32, cRow int, add *float32, addRow int, ahead *float32, aheadStep int)
+func product3AVX2(groups int, m int, k int, a *float32, aRow int, aCol int, b *float32, bRow int, c *float32, cRow int, add *float32, addRow int, addStep int, ahead *float32, aheadStep int)
 
 func copyAVX2(n int, out *float32, a *float32, b *float32, c *float32, scalars int)
 
@@ -66,15 +66,23 @@ func mulAddAVX2(n int, out *float32, a *float32, b *float32, c *float32, scalars
 
 func whereAVX2(n int, out *float32, a *float32, b *float32, c *float32, scalars int)
 
-func sumAVX2(n int, a *float32) float32
+func combine1AVX2(m int, k int, a *float32, aRow int, aCol int, b *float32, bRow int, bStep int, c *float32, cRow int, add *float32, addRow int)
 
-func product1AVX512(m int, k int, a *float32, aRow int, aCol int, b *float32, bRow int, c *float32, cRow int, add *float32, addRow int, ahead *float32, aheadStep int)
+func combine2AVX2(m int, k int, a *float32, aRow int, aCol int, b *float32, bRow int, bStep int, c *float32, cRow int, add *float32, addRow int)
 
-func product2AVX512(m int, k int, a *float32, aRow int, aCol int, b *float32, bRow int, c *float32, cRow int, add *float32, addRow int, ahead *float32, aheadStep int)
+func dotsAVX2(m int, k int, a *float32, aRow int, w *float32, bias float32, out *float32)
 
-func product3AVX512(m int, k int, a *float32, aRow int, aCol int, b *float32, bRow int, c *float32, cRow int, add *float32, addRow int, ahead *float32, aheadStep int)
+func addSumsAVX2(groups int, n int, all *float32, each *float32)
 
-func product4AVX512(m int, k int, a *float32, aRow int, aCol int, b *float32, bRow int, c *float32, cRow int, add *float32, addRow int, ahead *float32, aheadStep int)
+func spreadAVX2(groups int, n int, all *float32, each *float32)
+
+func product1AVX512(groups int, m int, k int, a *float32, aRow int, aCol int, b *float32, bRow int, c *float32, cRow int, add *float32, addRow int, addStep int, ahead *float32, aheadStep int)
+
+func product2AVX512(groups int, m int, k int, a *float32, aRow int, aCol int, b *float32, bRow int, c *float32, cRow int, add *float32, addRow int, addStep int, ahead *float32, aheadStep int)
+
+func product3AVX512(groups int, m int, k int, a *float32, aRow int, aCol int, b *float32, bRow int, c *float32, cRow int, add *float32, addRow int, addStep int, ahead *float32, aheadStep int)
+
+func product4AVX512(groups int, m int, k int, a *float32, aRow int, aCol int, b *float32, bRow int, c *float32, cRow int, add *float32, addRow int, addStep int, ahead *float32, aheadStep int)
 
 func copyAVX512(n int, out *float32, a *float32, b *float32, c *float32, scalars int)
 
@@ -132,7 +140,15 @@ func mulAddAVX512(n int, out *float32, a *float32, b *float32, c *float32, scala
 
 func whereAVX512(n int, out *float32, a *float32, b *float32, c *float32, scalars int)
 
-func sumAVX512(n int, a *float32) float32
+func combine1AVX512(m int, k int, a *float32, aRow int, aCol int, b *float32, bRow int, bStep int, c *float32, cRow int, add *float32, addRow int)
+
+func combine2AVX512(m int, k int, a *float32, aRow int, aCol int, b *float32, bRow int, bStep int, c *float32, cRow int, add *float32, addRow int)
+
+func dotsAVX512(m int, k int, a *float32, aRow int, w *float32, bias float32, out *float32)
+
+func addSumsAVX512(groups int, n int, all *float32, each *float32)
+
+func spreadAVX512(groups int, n int, all *float32, each *float32)
 
 func controlWord() uint32
 

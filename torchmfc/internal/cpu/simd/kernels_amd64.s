@@ -4,65 +4,71 @@
 
 #include "textflag.h"
 
-// func product1AVX2(m int, k int, a *float32, aRow int, aCol int, b *float32, bRow int, c *float32, cRow int, add *float32, addRow int, ahead *float32, aheadStep int)
+// func product1AVX2(groups int, m int, k int, a *float32, aRow int, aCol int, b *float32, bRow int, c *float32, cRow int, add *float32, addRow int, addStep int, ahead *float32, aheadStep int)
 // Requires: AVX, FMA3, MMX+
-TEXT ·product1AVX2(SB), NOSPLIT, $0-104
-	MOVQ a+16(FP), AX
-	MOVQ aRow+24(FP), CX
-	MOVQ aCol+32(FP), DX
-	MOVQ bRow+48(FP), BX
-	MOVQ c+56(FP), SI
-	MOVQ add+72(FP), DI
-	MOVQ ahead+88(FP), R8
-	MOVQ m+0(FP), R9
+TEXT ·product1AVX2(SB), NOSPLIT, $0-120
+	MOVQ a+24(FP), AX
+	MOVQ aRow+32(FP), CX
+	MOVQ aCol+40(FP), DX
+	MOVQ bRow+56(FP), BX
+	MOVQ c+64(FP), SI
+	MOVQ add+80(FP), DI
+	MOVQ ahead+104(FP), R8
+
+group:
+	MOVQ m+8(FP), R9
 	CMPQ R9, $0x00000008
-	JL   end1
+	JL   label2
 
-loop1:
-	MOVQ       DI, R10
+label1:
 	VXORPS     Y0, Y0, Y0
-	PREFETCHT0 (R10)
-	ADDQ       addRow+80(FP), R10
 	VXORPS     Y1, Y1, Y1
-	PREFETCHT0 (R10)
-	ADDQ       addRow+80(FP), R10
 	VXORPS     Y2, Y2, Y2
-	PREFETCHT0 (R10)
-	ADDQ       addRow+80(FP), R10
 	VXORPS     Y3, Y3, Y3
-	PREFETCHT0 (R10)
-	ADDQ       addRow+80(FP), R10
 	VXORPS     Y4, Y4, Y4
-	PREFETCHT0 (R10)
-	ADDQ       addRow+80(FP), R10
 	VXORPS     Y5, Y5, Y5
-	PREFETCHT0 (R10)
-	ADDQ       addRow+80(FP), R10
 	VXORPS     Y6, Y6, Y6
-	PREFETCHT0 (R10)
-	ADDQ       addRow+80(FP), R10
 	VXORPS     Y7, Y7, Y7
+	CMPQ       addRow+88(FP), $0x00000000
+	JE         label3
+	MOVQ       DI, R10
 	PREFETCHT0 (R10)
-	ADDQ       addRow+80(FP), R10
-	MOVQ       AX, R10
-	ADDQ       CX, AX
-	ADDQ       CX, AX
-	ADDQ       CX, AX
-	MOVQ       AX, R11
-	ADDQ       CX, AX
-	ADDQ       CX, AX
-	ADDQ       CX, AX
-	MOVQ       AX, R12
-	ADDQ       CX, AX
-	ADDQ       CX, AX
-	MOVQ       b+40(FP), R13
-	MOVQ       k+8(FP), R14
-	CMPQ       R14, $0x00000004
-	JL         end2
+	ADDQ       addRow+88(FP), R10
+	PREFETCHT0 (R10)
+	ADDQ       addRow+88(FP), R10
+	PREFETCHT0 (R10)
+	ADDQ       addRow+88(FP), R10
+	PREFETCHT0 (R10)
+	ADDQ       addRow+88(FP), R10
+	PREFETCHT0 (R10)
+	ADDQ       addRow+88(FP), R10
+	PREFETCHT0 (R10)
+	ADDQ       addRow+88(FP), R10
+	PREFETCHT0 (R10)
+	ADDQ       addRow+88(FP), R10
+	PREFETCHT0 (R10)
+	ADDQ       addRow+88(FP), R10
 
-loop2:
+label3:
+	MOVQ AX, R10
+	ADDQ CX, AX
+	ADDQ CX, AX
+	ADDQ CX, AX
+	MOVQ AX, R11
+	ADDQ CX, AX
+	ADDQ CX, AX
+	ADDQ CX, AX
+	MOVQ AX, R12
+	ADDQ CX, AX
+	ADDQ CX, AX
+	MOVQ b+48(FP), R13
+	MOVQ k+16(FP), R14
+	CMPQ R14, $0x00000004
+	JL   label5
+
+label4:
 	PREFETCHT1   (R8)
-	ADDQ         aheadStep+96(FP), R8
+	ADDQ         aheadStep+112(FP), R8
 	VMOVUPS      (R13), Y8
 	VBROADCASTSS (R10), Y9
 	VFMADD231PS  Y8, Y9, Y0
@@ -105,6 +111,8 @@ loop2:
 	ADDQ         DX, R11
 	ADDQ         DX, R12
 	ADDQ         BX, R13
+	PREFETCHT1   (R8)
+	ADDQ         aheadStep+112(FP), R8
 	VMOVUPS      (R13), Y8
 	VBROADCASTSS (R10), Y9
 	VFMADD231PS  Y8, Y9, Y0
@@ -149,13 +157,13 @@ loop2:
 	ADDQ         BX, R13
 	SUBQ         $0x00000004, R14
 	CMPQ         R14, $0x00000004
-	JGE          loop2
+	JGE          label4
 
-end2:
+label5:
 	CMPQ R14, $0x00000001
-	JL   end3
+	JL   label7
 
-loop3:
+label6:
 	VMOVUPS      (R13), Y8
 	VBROADCASTSS (R10), Y9
 	VFMADD231PS  Y8, Y9, Y0
@@ -179,252 +187,273 @@ loop3:
 	ADDQ         BX, R13
 	SUBQ         $0x00000001, R14
 	CMPQ         R14, $0x00000001
-	JGE          loop3
+	JGE          label6
 
-end3:
+label7:
 	VADDPS  (DI), Y0, Y0
 	VMOVUPS Y0, (SI)
-	ADDQ    addRow+80(FP), DI
-	ADDQ    cRow+64(FP), SI
+	ADDQ    addRow+88(FP), DI
+	ADDQ    cRow+72(FP), SI
 	VADDPS  (DI), Y1, Y1
 	VMOVUPS Y1, (SI)
-	ADDQ    addRow+80(FP), DI
-	ADDQ    cRow+64(FP), SI
+	ADDQ    addRow+88(FP), DI
+	ADDQ    cRow+72(FP), SI
 	VADDPS  (DI), Y2, Y2
 	VMOVUPS Y2, (SI)
-	ADDQ    addRow+80(FP), DI
-	ADDQ    cRow+64(FP), SI
+	ADDQ    addRow+88(FP), DI
+	ADDQ    cRow+72(FP), SI
 	VADDPS  (DI), Y3, Y3
 	VMOVUPS Y3, (SI)
-	ADDQ    addRow+80(FP), DI
-	ADDQ    cRow+64(FP), SI
+	ADDQ    addRow+88(FP), DI
+	ADDQ    cRow+72(FP), SI
 	VADDPS  (DI), Y4, Y4
 	VMOVUPS Y4, (SI)
-	ADDQ    addRow+80(FP), DI
-	ADDQ    cRow+64(FP), SI
+	ADDQ    addRow+88(FP), DI
+	ADDQ    cRow+72(FP), SI
 	VADDPS  (DI), Y5, Y5
 	VMOVUPS Y5, (SI)
-	ADDQ    addRow+80(FP), DI
-	ADDQ    cRow+64(FP), SI
+	ADDQ    addRow+88(FP), DI
+	ADDQ    cRow+72(FP), SI
 	VADDPS  (DI), Y6, Y6
 	VMOVUPS Y6, (SI)
-	ADDQ    addRow+80(FP), DI
-	ADDQ    cRow+64(FP), SI
+	ADDQ    addRow+88(FP), DI
+	ADDQ    cRow+72(FP), SI
 	VADDPS  (DI), Y7, Y7
 	VMOVUPS Y7, (SI)
-	ADDQ    addRow+80(FP), DI
-	ADDQ    cRow+64(FP), SI
+	ADDQ    addRow+88(FP), DI
+	ADDQ    cRow+72(FP), SI
 	SUBQ    $0x00000008, R9
 	CMPQ    R9, $0x00000008
-	JGE     loop1
+	JGE     label1
 
-end1:
+label2:
 	CMPQ R9, $0x00000004
-	JL   end4
+	JL   label9
 
-loop4:
-	MOVQ       DI, R8
+label8:
 	VXORPS     Y0, Y0, Y0
-	PREFETCHT0 (R8)
-	ADDQ       addRow+80(FP), R8
 	VXORPS     Y1, Y1, Y1
-	PREFETCHT0 (R8)
-	ADDQ       addRow+80(FP), R8
 	VXORPS     Y2, Y2, Y2
-	PREFETCHT0 (R8)
-	ADDQ       addRow+80(FP), R8
 	VXORPS     Y3, Y3, Y3
-	PREFETCHT0 (R8)
-	ADDQ       addRow+80(FP), R8
-	MOVQ       AX, R8
-	ADDQ       CX, AX
-	ADDQ       CX, AX
-	ADDQ       CX, AX
-	MOVQ       AX, R10
-	ADDQ       CX, AX
-	MOVQ       b+40(FP), R11
-	MOVQ       k+8(FP), R12
-	CMPQ       R12, $0x00000001
-	JL         end5
+	CMPQ       addRow+88(FP), $0x00000000
+	JE         label10
+	MOVQ       DI, R10
+	PREFETCHT0 (R10)
+	ADDQ       addRow+88(FP), R10
+	PREFETCHT0 (R10)
+	ADDQ       addRow+88(FP), R10
+	PREFETCHT0 (R10)
+	ADDQ       addRow+88(FP), R10
+	PREFETCHT0 (R10)
+	ADDQ       addRow+88(FP), R10
 
-loop5:
-	VMOVUPS      (R11), Y4
-	VBROADCASTSS (R8), Y5
-	VFMADD231PS  Y4, Y5, Y0
-	VBROADCASTSS (R8)(CX*1), Y5
-	VFMADD231PS  Y4, Y5, Y1
-	VBROADCASTSS (R8)(CX*2), Y5
-	VFMADD231PS  Y4, Y5, Y2
+label10:
+	MOVQ AX, R10
+	ADDQ CX, AX
+	ADDQ CX, AX
+	ADDQ CX, AX
+	MOVQ AX, R11
+	ADDQ CX, AX
+	MOVQ b+48(FP), R12
+	MOVQ k+16(FP), R13
+	CMPQ R13, $0x00000001
+	JL   label12
+
+label11:
+	VMOVUPS      (R12), Y4
 	VBROADCASTSS (R10), Y5
+	VFMADD231PS  Y4, Y5, Y0
+	VBROADCASTSS (R10)(CX*1), Y5
+	VFMADD231PS  Y4, Y5, Y1
+	VBROADCASTSS (R10)(CX*2), Y5
+	VFMADD231PS  Y4, Y5, Y2
+	VBROADCASTSS (R11), Y5
 	VFMADD231PS  Y4, Y5, Y3
-	ADDQ         DX, R8
+	ADDQ         DX, R10
+	ADDQ         DX, R11
+	ADDQ         BX, R12
+	SUBQ         $0x00000001, R13
+	CMPQ         R13, $0x00000001
+	JGE          label11
+
+label12:
+	VADDPS  (DI), Y0, Y0
+	VMOVUPS Y0, (SI)
+	ADDQ    addRow+88(FP), DI
+	ADDQ    cRow+72(FP), SI
+	VADDPS  (DI), Y1, Y1
+	VMOVUPS Y1, (SI)
+	ADDQ    addRow+88(FP), DI
+	ADDQ    cRow+72(FP), SI
+	VADDPS  (DI), Y2, Y2
+	VMOVUPS Y2, (SI)
+	ADDQ    addRow+88(FP), DI
+	ADDQ    cRow+72(FP), SI
+	VADDPS  (DI), Y3, Y3
+	VMOVUPS Y3, (SI)
+	ADDQ    addRow+88(FP), DI
+	ADDQ    cRow+72(FP), SI
+	SUBQ    $0x00000004, R9
+	CMPQ    R9, $0x00000004
+	JGE     label8
+
+label9:
+	CMPQ R9, $0x00000002
+	JL   label14
+
+label13:
+	VXORPS     Y0, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	CMPQ       addRow+88(FP), $0x00000000
+	JE         label15
+	MOVQ       DI, R10
+	PREFETCHT0 (R10)
+	ADDQ       addRow+88(FP), R10
+	PREFETCHT0 (R10)
+	ADDQ       addRow+88(FP), R10
+
+label15:
+	MOVQ AX, R10
+	ADDQ CX, AX
+	ADDQ CX, AX
+	MOVQ b+48(FP), R11
+	MOVQ k+16(FP), R12
+	CMPQ R12, $0x00000001
+	JL   label17
+
+label16:
+	VMOVUPS      (R11), Y2
+	VBROADCASTSS (R10), Y3
+	VFMADD231PS  Y2, Y3, Y0
+	VBROADCASTSS (R10)(CX*1), Y3
+	VFMADD231PS  Y2, Y3, Y1
 	ADDQ         DX, R10
 	ADDQ         BX, R11
 	SUBQ         $0x00000001, R12
 	CMPQ         R12, $0x00000001
-	JGE          loop5
+	JGE          label16
 
-end5:
+label17:
 	VADDPS  (DI), Y0, Y0
 	VMOVUPS Y0, (SI)
-	ADDQ    addRow+80(FP), DI
-	ADDQ    cRow+64(FP), SI
+	ADDQ    addRow+88(FP), DI
+	ADDQ    cRow+72(FP), SI
 	VADDPS  (DI), Y1, Y1
 	VMOVUPS Y1, (SI)
-	ADDQ    addRow+80(FP), DI
-	ADDQ    cRow+64(FP), SI
-	VADDPS  (DI), Y2, Y2
-	VMOVUPS Y2, (SI)
-	ADDQ    addRow+80(FP), DI
-	ADDQ    cRow+64(FP), SI
-	VADDPS  (DI), Y3, Y3
-	VMOVUPS Y3, (SI)
-	ADDQ    addRow+80(FP), DI
-	ADDQ    cRow+64(FP), SI
-	SUBQ    $0x00000004, R9
-	CMPQ    R9, $0x00000004
-	JGE     loop4
-
-end4:
-	CMPQ R9, $0x00000002
-	JL   end6
-
-loop6:
-	MOVQ       DI, R8
-	VXORPS     Y0, Y0, Y0
-	PREFETCHT0 (R8)
-	ADDQ       addRow+80(FP), R8
-	VXORPS     Y1, Y1, Y1
-	PREFETCHT0 (R8)
-	ADDQ       addRow+80(FP), R8
-	MOVQ       AX, R8
-	ADDQ       CX, AX
-	ADDQ       CX, AX
-	MOVQ       b+40(FP), R10
-	MOVQ       k+8(FP), R11
-	CMPQ       R11, $0x00000001
-	JL         end7
-
-loop7:
-	VMOVUPS      (R10), Y2
-	VBROADCASTSS (R8), Y3
-	VFMADD231PS  Y2, Y3, Y0
-	VBROADCASTSS (R8)(CX*1), Y3
-	VFMADD231PS  Y2, Y3, Y1
-	ADDQ         DX, R8
-	ADDQ         BX, R10
-	SUBQ         $0x00000001, R11
-	CMPQ         R11, $0x00000001
-	JGE          loop7
-
-end7:
-	VADDPS  (DI), Y0, Y0
-	VMOVUPS Y0, (SI)
-	ADDQ    addRow+80(FP), DI
-	ADDQ    cRow+64(FP), SI
-	VADDPS  (DI), Y1, Y1
-	VMOVUPS Y1, (SI)
-	ADDQ    addRow+80(FP), DI
-	ADDQ    cRow+64(FP), SI
+	ADDQ    addRow+88(FP), DI
+	ADDQ    cRow+72(FP), SI
 	SUBQ    $0x00000002, R9
 	CMPQ    R9, $0x00000002
-	JGE     loop6
+	JGE     label13
 
-end6:
+label14:
 	CMPQ R9, $0x00000001
-	JL   end8
+	JL   label19
 
-loop8:
-	MOVQ       DI, R8
+label18:
 	VXORPS     Y0, Y0, Y0
-	PREFETCHT0 (R8)
-	ADDQ       addRow+80(FP), R8
-	MOVQ       AX, R8
-	ADDQ       CX, AX
-	MOVQ       b+40(FP), R10
-	MOVQ       k+8(FP), R11
-	CMPQ       R11, $0x00000001
-	JL         end9
+	CMPQ       addRow+88(FP), $0x00000000
+	JE         label20
+	MOVQ       DI, R10
+	PREFETCHT0 (R10)
+	ADDQ       addRow+88(FP), R10
 
-loop9:
-	VMOVUPS      (R10), Y1
-	VBROADCASTSS (R8), Y2
+label20:
+	MOVQ AX, R10
+	ADDQ CX, AX
+	MOVQ b+48(FP), R11
+	MOVQ k+16(FP), R12
+	CMPQ R12, $0x00000001
+	JL   label22
+
+label21:
+	VMOVUPS      (R11), Y1
+	VBROADCASTSS (R10), Y2
 	VFMADD231PS  Y1, Y2, Y0
-	ADDQ         DX, R8
-	ADDQ         BX, R10
-	SUBQ         $0x00000001, R11
-	CMPQ         R11, $0x00000001
-	JGE          loop9
+	ADDQ         DX, R10
+	ADDQ         BX, R11
+	SUBQ         $0x00000001, R12
+	CMPQ         R12, $0x00000001
+	JGE          label21
 
-end9:
+label22:
 	VADDPS  (DI), Y0, Y0
 	VMOVUPS Y0, (SI)
-	ADDQ    addRow+80(FP), DI
-	ADDQ    cRow+64(FP), SI
+	ADDQ    addRow+88(FP), DI
+	ADDQ    cRow+72(FP), SI
 	SUBQ    $0x00000001, R9
 	CMPQ    R9, $0x00000001
-	JGE     loop8
+	JGE     label18
 
-end8:
+label19:
+	ADDQ addStep+96(FP), DI
+	DECQ groups+0(FP)
+	JG   group
 	VZEROUPPER
 	RET
 
-// func product2AVX2(m int, k int, a *float32, aRow int, aCol int, b *float32, bRow int, c *float32, cRow int, add *float32, addRow int, ahead *float32, aheadStep int)
+// func product2AVX2(groups int, m int, k int, a *float32, aRow int, aCol int, b *float32, bRow int, c *float32, cRow int, add *float32, addRow int, addStep int, ahead *float32, aheadStep int)
 // Requires: AVX, FMA3, MMX+
-TEXT ·product2AVX2(SB), NOSPLIT, $0-104
-	MOVQ a+16(FP), AX
-	MOVQ aRow+24(FP), CX
-	MOVQ aCol+32(FP), DX
-	MOVQ bRow+48(FP), BX
-	MOVQ c+56(FP), SI
-	MOVQ add+72(FP), DI
-	MOVQ ahead+88(FP), R8
-	MOVQ m+0(FP), R9
-	CMPQ R9, $0x00000006
-	JL   end10
+TEXT ·product2AVX2(SB), NOSPLIT, $0-120
+	MOVQ a+24(FP), AX
+	MOVQ aRow+32(FP), CX
+	MOVQ aCol+40(FP), DX
+	MOVQ bRow+56(FP), BX
+	MOVQ c+64(FP), SI
+	MOVQ add+80(FP), DI
+	MOVQ ahead+104(FP), R8
 
-loop10:
-	MOVQ       DI, R10
+group:
+	MOVQ m+8(FP), R9
+	CMPQ R9, $0x00000006
+	JL   label24
+
+label23:
 	VXORPS     Y0, Y0, Y0
 	VXORPS     Y1, Y1, Y1
-	PREFETCHT0 (R10)
-	ADDQ       addRow+80(FP), R10
 	VXORPS     Y2, Y2, Y2
 	VXORPS     Y3, Y3, Y3
-	PREFETCHT0 (R10)
-	ADDQ       addRow+80(FP), R10
 	VXORPS     Y4, Y4, Y4
 	VXORPS     Y5, Y5, Y5
-	PREFETCHT0 (R10)
-	ADDQ       addRow+80(FP), R10
 	VXORPS     Y6, Y6, Y6
 	VXORPS     Y7, Y7, Y7
-	PREFETCHT0 (R10)
-	ADDQ       addRow+80(FP), R10
 	VXORPS     Y8, Y8, Y8
 	VXORPS     Y9, Y9, Y9
-	PREFETCHT0 (R10)
-	ADDQ       addRow+80(FP), R10
 	VXORPS     Y10, Y10, Y10
 	VXORPS     Y11, Y11, Y11
+	CMPQ       addRow+88(FP), $0x00000000
+	JE         label25
+	MOVQ       DI, R10
 	PREFETCHT0 (R10)
-	ADDQ       addRow+80(FP), R10
-	MOVQ       AX, R10
-	ADDQ       CX, AX
-	ADDQ       CX, AX
-	ADDQ       CX, AX
-	MOVQ       AX, R11
-	ADDQ       CX, AX
-	ADDQ       CX, AX
-	ADDQ       CX, AX
-	MOVQ       b+40(FP), R12
-	MOVQ       k+8(FP), R13
-	CMPQ       R13, $0x00000004
-	JL         end11
+	ADDQ       addRow+88(FP), R10
+	PREFETCHT0 (R10)
+	ADDQ       addRow+88(FP), R10
+	PREFETCHT0 (R10)
+	ADDQ       addRow+88(FP), R10
+	PREFETCHT0 (R10)
+	ADDQ       addRow+88(FP), R10
+	PREFETCHT0 (R10)
+	ADDQ       addRow+88(FP), R10
+	PREFETCHT0 (R10)
+	ADDQ       addRow+88(FP), R10
 
-loop11:
+label25:
+	MOVQ AX, R10
+	ADDQ CX, AX
+	ADDQ CX, AX
+	ADDQ CX, AX
+	MOVQ AX, R11
+	ADDQ CX, AX
+	ADDQ CX, AX
+	ADDQ CX, AX
+	MOVQ b+48(FP), R12
+	MOVQ k+16(FP), R13
+	CMPQ R13, $0x00000004
+	JL   label27
+
+label26:
 	PREFETCHT1   (R8)
-	ADDQ         aheadStep+96(FP), R8
+	ADDQ         aheadStep+112(FP), R8
 	VMOVUPS      (R12), Y12
 	VMOVUPS      32(R12), Y13
 	VBROADCASTSS (R10), Y14
@@ -471,6 +500,8 @@ loop11:
 	ADDQ         DX, R10
 	ADDQ         DX, R11
 	ADDQ         BX, R12
+	PREFETCHT1   (R8)
+	ADDQ         aheadStep+112(FP), R8
 	VMOVUPS      (R12), Y12
 	VMOVUPS      32(R12), Y13
 	VBROADCASTSS (R10), Y14
@@ -519,13 +550,13 @@ loop11:
 	ADDQ         BX, R12
 	SUBQ         $0x00000004, R13
 	CMPQ         R13, $0x00000004
-	JGE          loop11
+	JGE          label26
 
-end11:
+label27:
 	CMPQ R13, $0x00000001
-	JL   end12
+	JL   label29
 
-loop12:
+label28:
 	VMOVUPS      (R12), Y12
 	VMOVUPS      32(R12), Y13
 	VBROADCASTSS (R10), Y14
@@ -551,285 +582,306 @@ loop12:
 	ADDQ         BX, R12
 	SUBQ         $0x00000001, R13
 	CMPQ         R13, $0x00000001
-	JGE          loop12
+	JGE          label28
 
-end12:
+label29:
 	VADDPS  (DI), Y0, Y0
 	VMOVUPS Y0, (SI)
 	VADDPS  32(DI), Y1, Y1
 	VMOVUPS Y1, 32(SI)
-	ADDQ    addRow+80(FP), DI
-	ADDQ    cRow+64(FP), SI
+	ADDQ    addRow+88(FP), DI
+	ADDQ    cRow+72(FP), SI
 	VADDPS  (DI), Y2, Y2
 	VMOVUPS Y2, (SI)
 	VADDPS  32(DI), Y3, Y3
 	VMOVUPS Y3, 32(SI)
-	ADDQ    addRow+80(FP), DI
-	ADDQ    cRow+64(FP), SI
+	ADDQ    addRow+88(FP), DI
+	ADDQ    cRow+72(FP), SI
 	VADDPS  (DI), Y4, Y4
 	VMOVUPS Y4, (SI)
 	VADDPS  32(DI), Y5, Y5
 	VMOVUPS Y5, 32(SI)
-	ADDQ    addRow+80(FP), DI
-	ADDQ    cRow+64(FP), SI
+	ADDQ    addRow+88(FP), DI
+	ADDQ    cRow+72(FP), SI
 	VADDPS  (DI), Y6, Y6
 	VMOVUPS Y6, (SI)
 	VADDPS  32(DI), Y7, Y7
 	VMOVUPS Y7, 32(SI)
-	ADDQ    addRow+80(FP), DI
-	ADDQ    cRow+64(FP), SI
+	ADDQ    addRow+88(FP), DI
+	ADDQ    cRow+72(FP), SI
 	VADDPS  (DI), Y8, Y8
 	VMOVUPS Y8, (SI)
 	VADDPS  32(DI), Y9, Y9
 	VMOVUPS Y9, 32(SI)
-	ADDQ    addRow+80(FP), DI
-	ADDQ    cRow+64(FP), SI
+	ADDQ    addRow+88(FP), DI
+	ADDQ    cRow+72(FP), SI
 	VADDPS  (DI), Y10, Y10
 	VMOVUPS Y10, (SI)
 	VADDPS  32(DI), Y11, Y11
 	VMOVUPS Y11, 32(SI)
-	ADDQ    addRow+80(FP), DI
-	ADDQ    cRow+64(FP), SI
+	ADDQ    addRow+88(FP), DI
+	ADDQ    cRow+72(FP), SI
 	SUBQ    $0x00000006, R9
 	CMPQ    R9, $0x00000006
-	JGE     loop10
+	JGE     label23
 
-end10:
+label24:
 	CMPQ R9, $0x00000004
-	JL   end13
+	JL   label31
 
-loop13:
-	MOVQ       DI, R8
+label30:
 	VXORPS     Y0, Y0, Y0
 	VXORPS     Y1, Y1, Y1
-	PREFETCHT0 (R8)
-	ADDQ       addRow+80(FP), R8
 	VXORPS     Y2, Y2, Y2
 	VXORPS     Y3, Y3, Y3
-	PREFETCHT0 (R8)
-	ADDQ       addRow+80(FP), R8
 	VXORPS     Y4, Y4, Y4
 	VXORPS     Y5, Y5, Y5
-	PREFETCHT0 (R8)
-	ADDQ       addRow+80(FP), R8
 	VXORPS     Y6, Y6, Y6
 	VXORPS     Y7, Y7, Y7
-	PREFETCHT0 (R8)
-	ADDQ       addRow+80(FP), R8
-	MOVQ       AX, R8
-	ADDQ       CX, AX
-	ADDQ       CX, AX
-	ADDQ       CX, AX
-	MOVQ       AX, R10
-	ADDQ       CX, AX
-	MOVQ       b+40(FP), R11
-	MOVQ       k+8(FP), R12
-	CMPQ       R12, $0x00000001
-	JL         end14
+	CMPQ       addRow+88(FP), $0x00000000
+	JE         label32
+	MOVQ       DI, R10
+	PREFETCHT0 (R10)
+	ADDQ       addRow+88(FP), R10
+	PREFETCHT0 (R10)
+	ADDQ       addRow+88(FP), R10
+	PREFETCHT0 (R10)
+	ADDQ       addRow+88(FP), R10
+	PREFETCHT0 (R10)
+	ADDQ       addRow+88(FP), R10
 
-loop14:
-	VMOVUPS      (R11), Y8
-	VMOVUPS      32(R11), Y9
-	VBROADCASTSS (R8), Y10
+label32:
+	MOVQ AX, R10
+	ADDQ CX, AX
+	ADDQ CX, AX
+	ADDQ CX, AX
+	MOVQ AX, R11
+	ADDQ CX, AX
+	MOVQ b+48(FP), R12
+	MOVQ k+16(FP), R13
+	CMPQ R13, $0x00000001
+	JL   label34
+
+label33:
+	VMOVUPS      (R12), Y8
+	VMOVUPS      32(R12), Y9
+	VBROADCASTSS (R10), Y10
 	VFMADD231PS  Y8, Y10, Y0
 	VFMADD231PS  Y9, Y10, Y1
-	VBROADCASTSS (R8)(CX*1), Y10
+	VBROADCASTSS (R10)(CX*1), Y10
 	VFMADD231PS  Y8, Y10, Y2
 	VFMADD231PS  Y9, Y10, Y3
-	VBROADCASTSS (R8)(CX*2), Y10
+	VBROADCASTSS (R10)(CX*2), Y10
 	VFMADD231PS  Y8, Y10, Y4
 	VFMADD231PS  Y9, Y10, Y5
-	VBROADCASTSS (R10), Y10
+	VBROADCASTSS (R11), Y10
 	VFMADD231PS  Y8, Y10, Y6
 	VFMADD231PS  Y9, Y10, Y7
-	ADDQ         DX, R8
 	ADDQ         DX, R10
-	ADDQ         BX, R11
-	SUBQ         $0x00000001, R12
-	CMPQ         R12, $0x00000001
-	JGE          loop14
+	ADDQ         DX, R11
+	ADDQ         BX, R12
+	SUBQ         $0x00000001, R13
+	CMPQ         R13, $0x00000001
+	JGE          label33
 
-end14:
+label34:
 	VADDPS  (DI), Y0, Y0
 	VMOVUPS Y0, (SI)
 	VADDPS  32(DI), Y1, Y1
 	VMOVUPS Y1, 32(SI)
-	ADDQ    addRow+80(FP), DI
-	ADDQ    cRow+64(FP), SI
+	ADDQ    addRow+88(FP), DI
+	ADDQ    cRow+72(FP), SI
 	VADDPS  (DI), Y2, Y2
 	VMOVUPS Y2, (SI)
 	VADDPS  32(DI), Y3, Y3
 	VMOVUPS Y3, 32(SI)
-	ADDQ    addRow+80(FP), DI
-	ADDQ    cRow+64(FP), SI
+	ADDQ    addRow+88(FP), DI
+	ADDQ    cRow+72(FP), SI
 	VADDPS  (DI), Y4, Y4
 	VMOVUPS Y4, (SI)
 	VADDPS  32(DI), Y5, Y5
 	VMOVUPS Y5, 32(SI)
-	ADDQ    addRow+80(FP), DI
-	ADDQ    cRow+64(FP), SI
+	ADDQ    addRow+88(FP), DI
+	ADDQ    cRow+72(FP), SI
 	VADDPS  (DI), Y6, Y6
 	VMOVUPS Y6, (SI)
 	VADDPS  32(DI), Y7, Y7
 	VMOVUPS Y7, 32(SI)
-	ADDQ    addRow+80(FP), DI
-	ADDQ    cRow+64(FP), SI
+	ADDQ    addRow+88(FP), DI
+	ADDQ    cRow+72(FP), SI
 	SUBQ    $0x00000004, R9
 	CMPQ    R9, $0x00000004
-	JGE     loop13
+	JGE     label30
 
-end13:
+label31:
 	CMPQ R9, $0x00000002
-	JL   end15
+	JL   label36
 
-loop15:
-	MOVQ       DI, R8
+label35:
 	VXORPS     Y0, Y0, Y0
 	VXORPS     Y1, Y1, Y1
-	PREFETCHT0 (R8)
-	ADDQ       addRow+80(FP), R8
 	VXORPS     Y2, Y2, Y2
 	VXORPS     Y3, Y3, Y3
-	PREFETCHT0 (R8)
-	ADDQ       addRow+80(FP), R8
-	MOVQ       AX, R8
-	ADDQ       CX, AX
-	ADDQ       CX, AX
-	MOVQ       b+40(FP), R10
-	MOVQ       k+8(FP), R11
-	CMPQ       R11, $0x00000001
-	JL         end16
+	CMPQ       addRow+88(FP), $0x00000000
+	JE         label37
+	MOVQ       DI, R10
+	PREFETCHT0 (R10)
+	ADDQ       addRow+88(FP), R10
+	PREFETCHT0 (R10)
+	ADDQ       addRow+88(FP), R10
 
-loop16:
-	VMOVUPS      (R10), Y4
-	VMOVUPS      32(R10), Y5
-	VBROADCASTSS (R8), Y6
+label37:
+	MOVQ AX, R10
+	ADDQ CX, AX
+	ADDQ CX, AX
+	MOVQ b+48(FP), R11
+	MOVQ k+16(FP), R12
+	CMPQ R12, $0x00000001
+	JL   label39
+
+label38:
+	VMOVUPS      (R11), Y4
+	VMOVUPS      32(R11), Y5
+	VBROADCASTSS (R10), Y6
 	VFMADD231PS  Y4, Y6, Y0
 	VFMADD231PS  Y5, Y6, Y1
-	VBROADCASTSS (R8)(CX*1), Y6
+	VBROADCASTSS (R10)(CX*1), Y6
 	VFMADD231PS  Y4, Y6, Y2
 	VFMADD231PS  Y5, Y6, Y3
-	ADDQ         DX, R8
-	ADDQ         BX, R10
-	SUBQ         $0x00000001, R11
-	CMPQ         R11, $0x00000001
-	JGE          loop16
+	ADDQ         DX, R10
+	ADDQ         BX, R11
+	SUBQ         $0x00000001, R12
+	CMPQ         R12, $0x00000001
+	JGE          label38
 
-end16:
+label39:
 	VADDPS  (DI), Y0, Y0
 	VMOVUPS Y0, (SI)
 	VADDPS  32(DI), Y1, Y1
 	VMOVUPS Y1, 32(SI)
-	ADDQ    addRow+80(FP), DI
-	ADDQ    cRow+64(FP), SI
+	ADDQ    addRow+88(FP), DI
+	ADDQ    cRow+72(FP), SI
 	VADDPS  (DI), Y2, Y2
 	VMOVUPS Y2, (SI)
 	VADDPS  32(DI), Y3, Y3
 	VMOVUPS Y3, 32(SI)
-	ADDQ    addRow+80(FP), DI
-	ADDQ    cRow+64(FP), SI
+	ADDQ    addRow+88(FP), DI
+	ADDQ    cRow+72(FP), SI
 	SUBQ    $0x00000002, R9
 	CMPQ    R9, $0x00000002
-	JGE     loop15
+	JGE     label35
 
-end15:
+label36:
 	CMPQ R9, $0x00000001
-	JL   end17
+	JL   label41
 
-loop17:
-	MOVQ       DI, R8
+label40:
 	VXORPS     Y0, Y0, Y0
 	VXORPS     Y1, Y1, Y1
-	PREFETCHT0 (R8)
-	ADDQ       addRow+80(FP), R8
-	MOVQ       AX, R8
-	ADDQ       CX, AX
-	MOVQ       b+40(FP), R10
-	MOVQ       k+8(FP), R11
-	CMPQ       R11, $0x00000001
-	JL         end18
+	CMPQ       addRow+88(FP), $0x00000000
+	JE         label42
+	MOVQ       DI, R10
+	PREFETCHT0 (R10)
+	ADDQ       addRow+88(FP), R10
 
-loop18:
-	VMOVUPS      (R10), Y2
-	VMOVUPS      32(R10), Y3
-	VBROADCASTSS (R8), Y4
+label42:
+	MOVQ AX, R10
+	ADDQ CX, AX
+	MOVQ b+48(FP), R11
+	MOVQ k+16(FP), R12
+	CMPQ R12, $0x00000001
+	JL   label44
+
+label43:
+	VMOVUPS      (R11), Y2
+	VMOVUPS      32(R11), Y3
+	VBROADCASTSS (R10), Y4
 	VFMADD231PS  Y2, Y4, Y0
 	VFMADD231PS  Y3, Y4, Y1
-	ADDQ         DX, R8
-	ADDQ         BX, R10
-	SUBQ         $0x00000001, R11
-	CMPQ         R11, $0x00000001
-	JGE          loop18
+	ADDQ         DX, R10
+	ADDQ         BX, R11
+	SUBQ         $0x00000001, R12
+	CMPQ         R12, $0x00000001
+	JGE          label43
 
-end18:
+label44:
 	VADDPS  (DI), Y0, Y0
 	VMOVUPS Y0, (SI)
 	VADDPS  32(DI), Y1, Y1
 	VMOVUPS Y1, 32(SI)
-	ADDQ    addRow+80(FP), DI
-	ADDQ    cRow+64(FP), SI
+	ADDQ    addRow+88(FP), DI
+	ADDQ    cRow+72(FP), SI
 	SUBQ    $0x00000001, R9
 	CMPQ    R9, $0x00000001
-	JGE     loop17
+	JGE     label40
 
-end17:
+label41:
+	ADDQ addStep+96(FP), DI
+	DECQ groups+0(FP)
+	JG   group
 	VZEROUPPER
 	RET
 
-// func product3AVX2(m int, k int, a *float32, aRow int, aCol int, b *float32, bRow int, c *float32, cRow int, add *float32, addRow int, ahead *float32, aheadStep int)
+// func product3AVX2(groups int, m int, k int, a *float32, aRow int, aCol int, b *float32, bRow int, c *float32, cRow int, add *float32, addRow int, addStep int, ahead *float32, aheadStep int)
 // Requires: AVX, FMA3, MMX+
-TEXT ·product3AVX2(SB), NOSPLIT, $0-104
-	MOVQ a+16(FP), AX
-	MOVQ aRow+24(FP), CX
-	MOVQ aCol+32(FP), DX
-	MOVQ bRow+48(FP), BX
-	MOVQ c+56(FP), SI
-	MOVQ add+72(FP), DI
-	MOVQ ahead+88(FP), R8
-	MOVQ m+0(FP), R9
-	CMPQ R9, $0x00000004
-	JL   end19
+TEXT ·product3AVX2(SB), NOSPLIT, $0-120
+	MOVQ a+24(FP), AX
+	MOVQ aRow+32(FP), CX
+	MOVQ aCol+40(FP), DX
+	MOVQ bRow+56(FP), BX
+	MOVQ c+64(FP), SI
+	MOVQ add+80(FP), DI
+	MOVQ ahead+104(FP), R8
 
-loop19:
-	MOVQ       DI, R10
+group:
+	MOVQ m+8(FP), R9
+	CMPQ R9, $0x00000004
+	JL   label46
+
+label45:
 	VXORPS     Y0, Y0, Y0
 	VXORPS     Y1, Y1, Y1
 	VXORPS     Y2, Y2, Y2
-	PREFETCHT0 (R10)
-	PREFETCHT0 64(R10)
-	ADDQ       addRow+80(FP), R10
 	VXORPS     Y3, Y3, Y3
 	VXORPS     Y4, Y4, Y4
 	VXORPS     Y5, Y5, Y5
-	PREFETCHT0 (R10)
-	PREFETCHT0 64(R10)
-	ADDQ       addRow+80(FP), R10
 	VXORPS     Y6, Y6, Y6
 	VXORPS     Y7, Y7, Y7
 	VXORPS     Y8, Y8, Y8
-	PREFETCHT0 (R10)
-	PREFETCHT0 64(R10)
-	ADDQ       addRow+80(FP), R10
 	VXORPS     Y9, Y9, Y9
 	VXORPS     Y10, Y10, Y10
 	VXORPS     Y11, Y11, Y11
+	CMPQ       addRow+88(FP), $0x00000000
+	JE         label47
+	MOVQ       DI, R10
 	PREFETCHT0 (R10)
 	PREFETCHT0 64(R10)
-	ADDQ       addRow+80(FP), R10
-	MOVQ       AX, R10
-	ADDQ       CX, AX
-	ADDQ       CX, AX
-	ADDQ       CX, AX
-	MOVQ       AX, R11
-	ADDQ       CX, AX
-	MOVQ       b+40(FP), R12
-	MOVQ       k+8(FP), R13
-	CMPQ       R13, $0x00000004
-	JL         end20
+	ADDQ       addRow+88(FP), R10
+	PREFETCHT0 (R10)
+	PREFETCHT0 64(R10)
+	ADDQ       addRow+88(FP), R10
+	PREFETCHT0 (R10)
+	PREFETCHT0 64(R10)
+	ADDQ       addRow+88(FP), R10
+	PREFETCHT0 (R10)
+	PREFETCHT0 64(R10)
+	ADDQ       addRow+88(FP), R10
 
-loop20:
+label47:
+	MOVQ AX, R10
+	ADDQ CX, AX
+	ADDQ CX, AX
+	ADDQ CX, AX
+	MOVQ AX, R11
+	ADDQ CX, AX
+	MOVQ b+48(FP), R12
+	MOVQ k+16(FP), R13
+	CMPQ R13, $0x00000004
+	JL   label49
+
+label48:
 	PREFETCHT1   (R8)
-	ADDQ         aheadStep+96(FP), R8
+	ADDQ         aheadStep+112(FP), R8
 	VMOVUPS      (R12), Y12
 	VMOVUPS      32(R12), Y13
 	VMOVUPS      64(R12), Y14
@@ -874,6 +926,8 @@ loop20:
 	ADDQ         DX, R10
 	ADDQ         DX, R11
 	ADDQ         BX, R12
+	PREFETCHT1   (R8)
+	ADDQ         aheadStep+112(FP), R8
 	VMOVUPS      (R12), Y12
 	VMOVUPS      32(R12), Y13
 	VMOVUPS      64(R12), Y14
@@ -920,13 +974,13 @@ loop20:
 	ADDQ         BX, R12
 	SUBQ         $0x00000004, R13
 	CMPQ         R13, $0x00000004
-	JGE          loop20
+	JGE          label48
 
-end20:
+label49:
 	CMPQ R13, $0x00000001
-	JL   end21
+	JL   label51
 
-loop21:
+label50:
 	VMOVUPS      (R12), Y12
 	VMOVUPS      32(R12), Y13
 	VMOVUPS      64(R12), Y14
@@ -951,157 +1005,168 @@ loop21:
 	ADDQ         BX, R12
 	SUBQ         $0x00000001, R13
 	CMPQ         R13, $0x00000001
-	JGE          loop21
+	JGE          label50
 
-end21:
+label51:
 	VADDPS  (DI), Y0, Y0
 	VMOVUPS Y0, (SI)
 	VADDPS  32(DI), Y1, Y1
 	VMOVUPS Y1, 32(SI)
 	VADDPS  64(DI), Y2, Y2
 	VMOVUPS Y2, 64(SI)
-	ADDQ    addRow+80(FP), DI
-	ADDQ    cRow+64(FP), SI
+	ADDQ    addRow+88(FP), DI
+	ADDQ    cRow+72(FP), SI
 	VADDPS  (DI), Y3, Y3
 	VMOVUPS Y3, (SI)
 	VADDPS  32(DI), Y4, Y4
 	VMOVUPS Y4, 32(SI)
 	VADDPS  64(DI), Y5, Y5
 	VMOVUPS Y5, 64(SI)
-	ADDQ    addRow+80(FP), DI
-	ADDQ    cRow+64(FP), SI
+	ADDQ    addRow+88(FP), DI
+	ADDQ    cRow+72(FP), SI
 	VADDPS  (DI), Y6, Y6
 	VMOVUPS Y6, (SI)
 	VADDPS  32(DI), Y7, Y7
 	VMOVUPS Y7, 32(SI)
 	VADDPS  64(DI), Y8, Y8
 	VMOVUPS Y8, 64(SI)
-	ADDQ    addRow+80(FP), DI
-	ADDQ    cRow+64(FP), SI
+	ADDQ    addRow+88(FP), DI
+	ADDQ    cRow+72(FP), SI
 	VADDPS  (DI), Y9, Y9
 	VMOVUPS Y9, (SI)
 	VADDPS  32(DI), Y10, Y10
 	VMOVUPS Y10, 32(SI)
 	VADDPS  64(DI), Y11, Y11
 	VMOVUPS Y11, 64(SI)
-	ADDQ    addRow+80(FP), DI
-	ADDQ    cRow+64(FP), SI
+	ADDQ    addRow+88(FP), DI
+	ADDQ    cRow+72(FP), SI
 	SUBQ    $0x00000004, R9
 	CMPQ    R9, $0x00000004
-	JGE     loop19
+	JGE     label45
 
-end19:
+label46:
 	CMPQ R9, $0x00000002
-	JL   end22
+	JL   label53
 
-loop22:
-	MOVQ       DI, R8
+label52:
 	VXORPS     Y0, Y0, Y0
 	VXORPS     Y1, Y1, Y1
 	VXORPS     Y2, Y2, Y2
-	PREFETCHT0 (R8)
-	PREFETCHT0 64(R8)
-	ADDQ       addRow+80(FP), R8
 	VXORPS     Y3, Y3, Y3
 	VXORPS     Y4, Y4, Y4
 	VXORPS     Y5, Y5, Y5
-	PREFETCHT0 (R8)
-	PREFETCHT0 64(R8)
-	ADDQ       addRow+80(FP), R8
-	MOVQ       AX, R8
-	ADDQ       CX, AX
-	ADDQ       CX, AX
-	MOVQ       b+40(FP), R10
-	MOVQ       k+8(FP), R11
-	CMPQ       R11, $0x00000001
-	JL         end23
+	CMPQ       addRow+88(FP), $0x00000000
+	JE         label54
+	MOVQ       DI, R10
+	PREFETCHT0 (R10)
+	PREFETCHT0 64(R10)
+	ADDQ       addRow+88(FP), R10
+	PREFETCHT0 (R10)
+	PREFETCHT0 64(R10)
+	ADDQ       addRow+88(FP), R10
 
-loop23:
-	VMOVUPS      (R10), Y6
-	VMOVUPS      32(R10), Y7
-	VMOVUPS      64(R10), Y8
-	VBROADCASTSS (R8), Y9
+label54:
+	MOVQ AX, R10
+	ADDQ CX, AX
+	ADDQ CX, AX
+	MOVQ b+48(FP), R11
+	MOVQ k+16(FP), R12
+	CMPQ R12, $0x00000001
+	JL   label56
+
+label55:
+	VMOVUPS      (R11), Y6
+	VMOVUPS      32(R11), Y7
+	VMOVUPS      64(R11), Y8
+	VBROADCASTSS (R10), Y9
 	VFMADD231PS  Y6, Y9, Y0
 	VFMADD231PS  Y7, Y9, Y1
 	VFMADD231PS  Y8, Y9, Y2
-	VBROADCASTSS (R8)(CX*1), Y9
+	VBROADCASTSS (R10)(CX*1), Y9
 	VFMADD231PS  Y6, Y9, Y3
 	VFMADD231PS  Y7, Y9, Y4
 	VFMADD231PS  Y8, Y9, Y5
-	ADDQ         DX, R8
-	ADDQ         BX, R10
-	SUBQ         $0x00000001, R11
-	CMPQ         R11, $0x00000001
-	JGE          loop23
+	ADDQ         DX, R10
+	ADDQ         BX, R11
+	SUBQ         $0x00000001, R12
+	CMPQ         R12, $0x00000001
+	JGE          label55
 
-end23:
+label56:
 	VADDPS  (DI), Y0, Y0
 	VMOVUPS Y0, (SI)
 	VADDPS  32(DI), Y1, Y1
 	VMOVUPS Y1, 32(SI)
 	VADDPS  64(DI), Y2, Y2
 	VMOVUPS Y2, 64(SI)
-	ADDQ    addRow+80(FP), DI
-	ADDQ    cRow+64(FP), SI
+	ADDQ    addRow+88(FP), DI
+	ADDQ    cRow+72(FP), SI
 	VADDPS  (DI), Y3, Y3
 	VMOVUPS Y3, (SI)
 	VADDPS  32(DI), Y4, Y4
 	VMOVUPS Y4, 32(SI)
 	VADDPS  64(DI), Y5, Y5
 	VMOVUPS Y5, 64(SI)
-	ADDQ    addRow+80(FP), DI
-	ADDQ    cRow+64(FP), SI
+	ADDQ    addRow+88(FP), DI
+	ADDQ    cRow+72(FP), SI
 	SUBQ    $0x00000002, R9
 	CMPQ    R9, $0x00000002
-	JGE     loop22
+	JGE     label52
 
-end22:
+label53:
 	CMPQ R9, $0x00000001
-	JL   end24
+	JL   label58
 
-loop24:
-	MOVQ       DI, R8
+label57:
 	VXORPS     Y0, Y0, Y0
 	VXORPS     Y1, Y1, Y1
 	VXORPS     Y2, Y2, Y2
-	PREFETCHT0 (R8)
-	PREFETCHT0 64(R8)
-	ADDQ       addRow+80(FP), R8
-	MOVQ       AX, R8
-	ADDQ       CX, AX
-	MOVQ       b+40(FP), R10
-	MOVQ       k+8(FP), R11
-	CMPQ       R11, $0x00000001
-	JL         end25
+	CMPQ       addRow+88(FP), $0x00000000
+	JE         label59
+	MOVQ       DI, R10
+	PREFETCHT0 (R10)
+	PREFETCHT0 64(R10)
+	ADDQ       addRow+88(FP), R10
 
-loop25:
-	VMOVUPS      (R10), Y3
-	VMOVUPS      32(R10), Y4
-	VMOVUPS      64(R10), Y5
-	VBROADCASTSS (R8), Y6
+label59:
+	MOVQ AX, R10
+	ADDQ CX, AX
+	MOVQ b+48(FP), R11
+	MOVQ k+16(FP), R12
+	CMPQ R12, $0x00000001
+	JL   label61
+
+label60:
+	VMOVUPS      (R11), Y3
+	VMOVUPS      32(R11), Y4
+	VMOVUPS      64(R11), Y5
+	VBROADCASTSS (R10), Y6
 	VFMADD231PS  Y3, Y6, Y0
 	VFMADD231PS  Y4, Y6, Y1
 	VFMADD231PS  Y5, Y6, Y2
-	ADDQ         DX, R8
-	ADDQ         BX, R10
-	SUBQ         $0x00000001, R11
-	CMPQ         R11, $0x00000001
-	JGE          loop25
+	ADDQ         DX, R10
+	ADDQ         BX, R11
+	SUBQ         $0x00000001, R12
+	CMPQ         R12, $0x00000001
+	JGE          label60
 
-end25:
+label61:
 	VADDPS  (DI), Y0, Y0
 	VMOVUPS Y0, (SI)
 	VADDPS  32(DI), Y1, Y1
 	VMOVUPS Y1, 32(SI)
 	VADDPS  64(DI), Y2, Y2
 	VMOVUPS Y2, 64(SI)
-	ADDQ    addRow+80(FP), DI
-	ADDQ    cRow+64(FP), SI
+	ADDQ    addRow+88(FP), DI
+	ADDQ    cRow+72(FP), SI
 	SUBQ    $0x00000001, R9
 	CMPQ    R9, $0x00000001
-	JGE     loop24
+	JGE     label57
 
-end24:
+label58:
+	ADDQ addStep+96(FP), DI
+	DECQ groups+0(FP)
+	JG   group
 	VZEROUPPER
 	RET
 
@@ -1123,9 +1188,9 @@ TEXT ·copyAVX2(SB), NOSPLIT, $96-48
 aReady:
 	LEAQ (BX)(BX*2), SI
 	CMPQ AX, $0x00000020
-	JL   end26
+	JL   label63
 
-loop26:
+label62:
 	VMOVUPS (DX), Y0
 	VMOVUPS (DX)(BX*1), Y1
 	VMOVUPS (DX)(BX*2), Y2
@@ -1138,22 +1203,22 @@ loop26:
 	ADDQ    $0x00000080, CX
 	SUBQ    $0x00000020, AX
 	CMPQ    AX, $0x00000020
-	JGE     loop26
+	JGE     label62
 
-end26:
+label63:
 	CMPQ AX, $0x00000008
-	JL   end27
+	JL   label65
 
-loop27:
+label64:
 	VMOVUPS (DX), Y0
 	VMOVUPS Y0, (CX)
 	LEAQ    (DX)(BX*1), DX
 	ADDQ    $0x00000020, CX
 	SUBQ    $0x00000008, AX
 	CMPQ    AX, $0x00000008
-	JGE     loop27
+	JGE     label64
 
-end27:
+label65:
 	TESTQ        AX, AX
 	JZ           done
 	VMOVQ        AX, X0
@@ -1204,9 +1269,9 @@ TEXT ·absAVX2(SB), NOSPLIT, $96-48
 aReady:
 	LEAQ (BX)(BX*2), SI
 	CMPQ AX, $0x00000020
-	JL   end28
+	JL   label67
 
-loop28:
+label66:
 	VMOVUPS c7fffffff<>+0(SB), Y0
 	VMOVUPS (DX), Y1
 	VANDPS  Y0, Y1, Y1
@@ -1224,13 +1289,13 @@ loop28:
 	ADDQ    $0x00000080, CX
 	SUBQ    $0x00000020, AX
 	CMPQ    AX, $0x00000020
-	JGE     loop28
+	JGE     label66
 
-end28:
+label67:
 	CMPQ AX, $0x00000008
-	JL   end29
+	JL   label69
 
-loop29:
+label68:
 	VMOVUPS (DX), Y0
 	VANDPS  c7fffffff<>+0(SB), Y0, Y0
 	VMOVUPS Y0, (CX)
@@ -1238,9 +1303,9 @@ loop29:
 	ADDQ    $0x00000020, CX
 	SUBQ    $0x00000008, AX
 	CMPQ    AX, $0x00000008
-	JGE     loop29
+	JGE     label68
 
-end29:
+label69:
 	TESTQ        AX, AX
 	JZ           done
 	VMOVQ        AX, X0
@@ -1284,9 +1349,9 @@ TEXT ·sqrtAVX2(SB), NOSPLIT, $96-48
 aReady:
 	LEAQ (BX)(BX*2), SI
 	CMPQ AX, $0x00000020
-	JL   end30
+	JL   label71
 
-loop30:
+label70:
 	VSQRTPS (DX), Y0
 	VSQRTPS (DX)(BX*1), Y1
 	VSQRTPS (DX)(BX*2), Y2
@@ -1299,22 +1364,22 @@ loop30:
 	ADDQ    $0x00000080, CX
 	SUBQ    $0x00000020, AX
 	CMPQ    AX, $0x00000020
-	JGE     loop30
+	JGE     label70
 
-end30:
+label71:
 	CMPQ AX, $0x00000008
-	JL   end31
+	JL   label73
 
-loop31:
+label72:
 	VSQRTPS (DX), Y0
 	VMOVUPS Y0, (CX)
 	LEAQ    (DX)(BX*1), DX
 	ADDQ    $0x00000020, CX
 	SUBQ    $0x00000008, AX
 	CMPQ    AX, $0x00000008
-	JGE     loop31
+	JGE     label72
 
-end31:
+label73:
 	TESTQ        AX, AX
 	JZ           done
 	VMOVQ        AX, X0
@@ -1347,9 +1412,9 @@ TEXT ·floorAVX2(SB), NOSPLIT, $96-48
 aReady:
 	LEAQ (BX)(BX*2), SI
 	CMPQ AX, $0x00000020
-	JL   end32
+	JL   label75
 
-loop32:
+label74:
 	VROUNDPS $0x09, (DX), Y0
 	VROUNDPS $0x09, (DX)(BX*1), Y1
 	VROUNDPS $0x09, (DX)(BX*2), Y2
@@ -1362,22 +1427,22 @@ loop32:
 	ADDQ     $0x00000080, CX
 	SUBQ     $0x00000020, AX
 	CMPQ     AX, $0x00000020
-	JGE      loop32
+	JGE      label74
 
-end32:
+label75:
 	CMPQ AX, $0x00000008
-	JL   end33
+	JL   label77
 
-loop33:
+label76:
 	VROUNDPS $0x09, (DX), Y0
 	VMOVUPS  Y0, (CX)
 	LEAQ     (DX)(BX*1), DX
 	ADDQ     $0x00000020, CX
 	SUBQ     $0x00000008, AX
 	CMPQ     AX, $0x00000008
-	JGE      loop33
+	JGE      label76
 
-end33:
+label77:
 	TESTQ        AX, AX
 	JZ           done
 	VMOVQ        AX, X0
@@ -1410,9 +1475,9 @@ TEXT ·expAVX2(SB), NOSPLIT, $96-48
 aReady:
 	LEAQ (BX)(BX*2), SI
 	CMPQ AX, $0x00000020
-	JL   end34
+	JL   label79
 
-loop34:
+label78:
 	VMOVUPS     cc2b00000<>+0(SB), Y0
 	VMAXPS      (DX), Y0, Y1
 	VMAXPS      (DX)(BX*1), Y0, Y2
@@ -1494,13 +1559,13 @@ loop34:
 	ADDQ        $0x00000080, CX
 	SUBQ        $0x00000020, AX
 	CMPQ        AX, $0x00000020
-	JGE         loop34
+	JGE         label78
 
-end34:
+label79:
 	CMPQ AX, $0x00000008
-	JL   end35
+	JL   label81
 
-loop35:
+label80:
 	VMOVUPS     cc2b00000<>+0(SB), Y0
 	VMAXPS      (DX), Y0, Y0
 	VMOVUPS     c42b20000<>+0(SB), Y1
@@ -1523,9 +1588,9 @@ loop35:
 	ADDQ        $0x00000020, CX
 	SUBQ        $0x00000008, AX
 	CMPQ        AX, $0x00000008
-	JGE         loop35
+	JGE         label80
 
-end35:
+label81:
 	TESTQ        AX, AX
 	JZ           done
 	VMOVQ        AX, X0
@@ -1694,9 +1759,9 @@ TEXT ·logAVX2(SB), NOSPLIT, $96-48
 aReady:
 	LEAQ (BX)(BX*2), SI
 	CMPQ AX, $0x00000018
-	JL   end36
+	JL   label83
 
-loop36:
+label82:
 	VMOVUPS     c3f3504f3<>+0(SB), Y0
 	VMOVUPS     (DX), Y1
 	VPSUBD      Y0, Y1, Y1
@@ -1806,13 +1871,13 @@ loop36:
 	ADDQ        $0x00000060, CX
 	SUBQ        $0x00000018, AX
 	CMPQ        AX, $0x00000018
-	JGE         loop36
+	JGE         label82
 
-end36:
+label83:
 	CMPQ AX, $0x00000008
-	JL   end37
+	JL   label85
 
-loop37:
+label84:
 	VMOVUPS     (DX), Y0
 	VPSUBD      c3f3504f3<>+0(SB), Y0, Y0
 	VPSRAD      $0x17, Y0, Y0
@@ -1848,9 +1913,9 @@ loop37:
 	ADDQ        $0x00000020, CX
 	SUBQ        $0x00000008, AX
 	CMPQ        AX, $0x00000008
-	JGE         loop37
+	JGE         label84
 
-end37:
+label85:
 	TESTQ        AX, AX
 	JZ           done
 	VMOVQ        AX, X0
@@ -2062,9 +2127,9 @@ TEXT ·sinAVX2(SB), NOSPLIT, $96-48
 aReady:
 	LEAQ (BX)(BX*2), SI
 	CMPQ AX, $0x00000018
-	JL   end38
+	JL   label87
 
-loop38:
+label86:
 	VMOVUPS     (DX), Y0
 	VMOVUPS     (DX)(BX*1), Y1
 	VMOVUPS     (DX)(BX*2), Y2
@@ -2146,13 +2211,13 @@ loop38:
 	ADDQ        $0x00000060, CX
 	SUBQ        $0x00000018, AX
 	CMPQ        AX, $0x00000018
-	JGE         loop38
+	JGE         label86
 
-end38:
+label87:
 	CMPQ AX, $0x00000008
-	JL   end39
+	JL   label89
 
-loop39:
+label88:
 	VMOVUPS     (DX), Y0
 	VMOVUPS     c00000000<>+0(SB), Y1
 	VFMADD132PS c3ea2f983<>+0(SB), Y1, Y0
@@ -2181,9 +2246,9 @@ loop39:
 	ADDQ        $0x00000020, CX
 	SUBQ        $0x00000008, AX
 	CMPQ        AX, $0x00000008
-	JGE         loop39
+	JGE         label88
 
-end39:
+label89:
 	TESTQ        AX, AX
 	JZ           done
 	VMOVQ        AX, X0
@@ -2348,9 +2413,9 @@ TEXT ·cosAVX2(SB), NOSPLIT, $96-48
 aReady:
 	LEAQ (BX)(BX*2), SI
 	CMPQ AX, $0x00000018
-	JL   end40
+	JL   label91
 
-loop40:
+label90:
 	VMOVUPS     (DX), Y0
 	VMOVUPS     (DX)(BX*1), Y1
 	VMOVUPS     (DX)(BX*2), Y2
@@ -2432,13 +2497,13 @@ loop40:
 	ADDQ        $0x00000060, CX
 	SUBQ        $0x00000018, AX
 	CMPQ        AX, $0x00000018
-	JGE         loop40
+	JGE         label90
 
-end40:
+label91:
 	CMPQ AX, $0x00000008
-	JL   end41
+	JL   label93
 
-loop41:
+label92:
 	VMOVUPS     (DX), Y0
 	VMOVUPS     c3f000000<>+0(SB), Y1
 	VFMADD132PS c3ea2f983<>+0(SB), Y1, Y0
@@ -2467,9 +2532,9 @@ loop41:
 	ADDQ        $0x00000020, CX
 	SUBQ        $0x00000008, AX
 	CMPQ        AX, $0x00000008
-	JGE         loop41
+	JGE         label92
 
-end41:
+label93:
 	TESTQ        AX, AX
 	JZ           done
 	VMOVQ        AX, X0
@@ -2534,9 +2599,9 @@ TEXT ·tanhAVX2(SB), NOSPLIT, $96-48
 aReady:
 	LEAQ (BX)(BX*2), SI
 	CMPQ AX, $0x00000018
-	JL   end42
+	JL   label95
 
-loop42:
+label94:
 	VMOVUPS     (DX), Y0
 	VADDPS      (DX), Y0, Y0
 	VMOVUPS     (DX)(BX*1), Y1
@@ -2673,13 +2738,13 @@ loop42:
 	ADDQ        $0x00000060, CX
 	SUBQ        $0x00000018, AX
 	CMPQ        AX, $0x00000018
-	JGE         loop42
+	JGE         label94
 
-end42:
+label95:
 	CMPQ AX, $0x00000008
-	JL   end43
+	JL   label97
 
-loop43:
+label96:
 	VMOVUPS     (DX), Y0
 	VADDPS      (DX), Y0, Y0
 	VANDPS      c7fffffff<>+0(SB), Y0, Y0
@@ -2724,9 +2789,9 @@ loop43:
 	ADDQ        $0x00000020, CX
 	SUBQ        $0x00000008, AX
 	CMPQ        AX, $0x00000008
-	JGE         loop43
+	JGE         label96
 
-end43:
+label97:
 	TESTQ        AX, AX
 	JZ           done
 	VMOVQ        AX, X0
@@ -2867,9 +2932,9 @@ TEXT ·sigmoidAVX2(SB), NOSPLIT, $96-48
 aReady:
 	LEAQ (BX)(BX*2), SI
 	CMPQ AX, $0x00000020
-	JL   end44
+	JL   label99
 
-loop44:
+label98:
 	VMOVUPS     cc2b20000<>+0(SB), Y0
 	VMAXPS      (DX), Y0, Y1
 	VMAXPS      (DX)(BX*1), Y0, Y2
@@ -2957,13 +3022,13 @@ loop44:
 	ADDQ        $0x00000080, CX
 	SUBQ        $0x00000020, AX
 	CMPQ        AX, $0x00000020
-	JGE         loop44
+	JGE         label98
 
-end44:
+label99:
 	CMPQ AX, $0x00000008
-	JL   end45
+	JL   label101
 
-loop45:
+label100:
 	VMOVUPS     cc2b20000<>+0(SB), Y0
 	VMAXPS      (DX), Y0, Y0
 	VMOVUPS     c42b00000<>+0(SB), Y1
@@ -2988,9 +3053,9 @@ loop45:
 	ADDQ        $0x00000020, CX
 	SUBQ        $0x00000008, AX
 	CMPQ        AX, $0x00000008
-	JGE         loop45
+	JGE         label100
 
-end45:
+label101:
 	TESTQ        AX, AX
 	JZ           done
 	VMOVQ        AX, X0
@@ -3101,9 +3166,9 @@ TEXT ·siluAVX2(SB), NOSPLIT, $96-48
 aReady:
 	LEAQ (BX)(BX*2), SI
 	CMPQ AX, $0x00000020
-	JL   end46
+	JL   label103
 
-loop46:
+label102:
 	VMOVUPS     cc2b20000<>+0(SB), Y0
 	VMAXPS      (DX), Y0, Y1
 	VMAXPS      (DX)(BX*1), Y0, Y2
@@ -3194,13 +3259,13 @@ loop46:
 	ADDQ        $0x00000080, CX
 	SUBQ        $0x00000020, AX
 	CMPQ        AX, $0x00000020
-	JGE         loop46
+	JGE         label102
 
-end46:
+label103:
 	CMPQ AX, $0x00000008
-	JL   end47
+	JL   label105
 
-loop47:
+label104:
 	VMOVUPS     cc2b20000<>+0(SB), Y0
 	VMAXPS      (DX), Y0, Y0
 	VMOVUPS     c42b00000<>+0(SB), Y1
@@ -3225,9 +3290,9 @@ loop47:
 	ADDQ        $0x00000020, CX
 	SUBQ        $0x00000008, AX
 	CMPQ        AX, $0x00000008
-	JGE         loop47
+	JGE         label104
 
-end47:
+label105:
 	TESTQ        AX, AX
 	JZ           done
 	VMOVQ        AX, X0
@@ -3278,9 +3343,9 @@ TEXT ·reluAVX2(SB), NOSPLIT, $96-48
 aReady:
 	LEAQ (BX)(BX*2), SI
 	CMPQ AX, $0x00000020
-	JL   end48
+	JL   label107
 
-loop48:
+label106:
 	VMOVUPS c00000000<>+0(SB), Y0
 	VMAXPS  (DX), Y0, Y1
 	VMAXPS  (DX)(BX*1), Y0, Y2
@@ -3294,13 +3359,13 @@ loop48:
 	ADDQ    $0x00000080, CX
 	SUBQ    $0x00000020, AX
 	CMPQ    AX, $0x00000020
-	JGE     loop48
+	JGE     label106
 
-end48:
+label107:
 	CMPQ AX, $0x00000008
-	JL   end49
+	JL   label109
 
-loop49:
+label108:
 	VMOVUPS c00000000<>+0(SB), Y0
 	VMAXPS  (DX), Y0, Y0
 	VMOVUPS Y0, (CX)
@@ -3308,9 +3373,9 @@ loop49:
 	ADDQ    $0x00000020, CX
 	SUBQ    $0x00000008, AX
 	CMPQ    AX, $0x00000008
-	JGE     loop49
+	JGE     label108
 
-end49:
+label109:
 	TESTQ        AX, AX
 	JZ           done
 	VMOVQ        AX, X0
@@ -3356,9 +3421,9 @@ aReady:
 bReady:
 	LEAQ (R8)(R8*2), R9
 	CMPQ AX, $0x00000020
-	JL   end50
+	JL   label111
 
-loop50:
+label110:
 	VMOVUPS (DX), Y0
 	VADDPS  (DI), Y0, Y0
 	VMOVUPS (DX)(BX*1), Y1
@@ -3376,13 +3441,13 @@ loop50:
 	ADDQ    $0x00000080, CX
 	SUBQ    $0x00000020, AX
 	CMPQ    AX, $0x00000020
-	JGE     loop50
+	JGE     label110
 
-end50:
+label111:
 	CMPQ AX, $0x00000008
-	JL   end51
+	JL   label113
 
-loop51:
+label112:
 	VMOVUPS (DX), Y0
 	VADDPS  (DI), Y0, Y0
 	VMOVUPS Y0, (CX)
@@ -3391,9 +3456,9 @@ loop51:
 	ADDQ    $0x00000020, CX
 	SUBQ    $0x00000008, AX
 	CMPQ    AX, $0x00000008
-	JGE     loop51
+	JGE     label112
 
-end51:
+label113:
 	TESTQ        AX, AX
 	JZ           done
 	VMOVQ        AX, X0
@@ -3441,9 +3506,9 @@ aReady:
 bReady:
 	LEAQ (R8)(R8*2), R9
 	CMPQ AX, $0x00000020
-	JL   end52
+	JL   label115
 
-loop52:
+label114:
 	VMOVUPS (DX), Y0
 	VSUBPS  (DI), Y0, Y0
 	VMOVUPS (DX)(BX*1), Y1
@@ -3461,13 +3526,13 @@ loop52:
 	ADDQ    $0x00000080, CX
 	SUBQ    $0x00000020, AX
 	CMPQ    AX, $0x00000020
-	JGE     loop52
+	JGE     label114
 
-end52:
+label115:
 	CMPQ AX, $0x00000008
-	JL   end53
+	JL   label117
 
-loop53:
+label116:
 	VMOVUPS (DX), Y0
 	VSUBPS  (DI), Y0, Y0
 	VMOVUPS Y0, (CX)
@@ -3476,9 +3541,9 @@ loop53:
 	ADDQ    $0x00000020, CX
 	SUBQ    $0x00000008, AX
 	CMPQ    AX, $0x00000008
-	JGE     loop53
+	JGE     label116
 
-end53:
+label117:
 	TESTQ        AX, AX
 	JZ           done
 	VMOVQ        AX, X0
@@ -3526,9 +3591,9 @@ aReady:
 bReady:
 	LEAQ (R8)(R8*2), R9
 	CMPQ AX, $0x00000020
-	JL   end54
+	JL   label119
 
-loop54:
+label118:
 	VMOVUPS (DX), Y0
 	VMULPS  (DI), Y0, Y0
 	VMOVUPS (DX)(BX*1), Y1
@@ -3546,13 +3611,13 @@ loop54:
 	ADDQ    $0x00000080, CX
 	SUBQ    $0x00000020, AX
 	CMPQ    AX, $0x00000020
-	JGE     loop54
+	JGE     label118
 
-end54:
+label119:
 	CMPQ AX, $0x00000008
-	JL   end55
+	JL   label121
 
-loop55:
+label120:
 	VMOVUPS (DX), Y0
 	VMULPS  (DI), Y0, Y0
 	VMOVUPS Y0, (CX)
@@ -3561,9 +3626,9 @@ loop55:
 	ADDQ    $0x00000020, CX
 	SUBQ    $0x00000008, AX
 	CMPQ    AX, $0x00000008
-	JGE     loop55
+	JGE     label120
 
-end55:
+label121:
 	TESTQ        AX, AX
 	JZ           done
 	VMOVQ        AX, X0
@@ -3611,9 +3676,9 @@ aReady:
 bReady:
 	LEAQ (R8)(R8*2), R9
 	CMPQ AX, $0x00000020
-	JL   end56
+	JL   label123
 
-loop56:
+label122:
 	VMOVUPS (DX), Y0
 	VDIVPS  (DI), Y0, Y0
 	VMOVUPS (DX)(BX*1), Y1
@@ -3631,13 +3696,13 @@ loop56:
 	ADDQ    $0x00000080, CX
 	SUBQ    $0x00000020, AX
 	CMPQ    AX, $0x00000020
-	JGE     loop56
+	JGE     label122
 
-end56:
+label123:
 	CMPQ AX, $0x00000008
-	JL   end57
+	JL   label125
 
-loop57:
+label124:
 	VMOVUPS (DX), Y0
 	VDIVPS  (DI), Y0, Y0
 	VMOVUPS Y0, (CX)
@@ -3646,9 +3711,9 @@ loop57:
 	ADDQ    $0x00000020, CX
 	SUBQ    $0x00000008, AX
 	CMPQ    AX, $0x00000008
-	JGE     loop57
+	JGE     label124
 
-end57:
+label125:
 	TESTQ        AX, AX
 	JZ           done
 	VMOVQ        AX, X0
@@ -3696,9 +3761,9 @@ aReady:
 bReady:
 	LEAQ (R8)(R8*2), R9
 	CMPQ AX, $0x00000020
-	JL   end58
+	JL   label127
 
-loop58:
+label126:
 	VMOVUPS   (DX), Y0
 	VMINPS    (DI), Y0, Y0
 	VMOVUPS   (DX)(BX*1), Y1
@@ -3728,13 +3793,13 @@ loop58:
 	ADDQ      $0x00000080, CX
 	SUBQ      $0x00000020, AX
 	CMPQ      AX, $0x00000020
-	JGE       loop58
+	JGE       label126
 
-end58:
+label127:
 	CMPQ AX, $0x00000008
-	JL   end59
+	JL   label129
 
-loop59:
+label128:
 	VMOVUPS   (DX), Y0
 	VMINPS    (DI), Y0, Y0
 	VMOVUPS   (DX), Y1
@@ -3746,9 +3811,9 @@ loop59:
 	ADDQ      $0x00000020, CX
 	SUBQ      $0x00000008, AX
 	CMPQ      AX, $0x00000008
-	JGE       loop59
+	JGE       label128
 
-end59:
+label129:
 	TESTQ        AX, AX
 	JZ           done
 	VMOVQ        AX, X0
@@ -3799,9 +3864,9 @@ aReady:
 bReady:
 	LEAQ (R8)(R8*2), R9
 	CMPQ AX, $0x00000020
-	JL   end60
+	JL   label131
 
-loop60:
+label130:
 	VMOVUPS   (DX), Y0
 	VMAXPS    (DI), Y0, Y0
 	VMOVUPS   (DX)(BX*1), Y1
@@ -3831,13 +3896,13 @@ loop60:
 	ADDQ      $0x00000080, CX
 	SUBQ      $0x00000020, AX
 	CMPQ      AX, $0x00000020
-	JGE       loop60
+	JGE       label130
 
-end60:
+label131:
 	CMPQ AX, $0x00000008
-	JL   end61
+	JL   label133
 
-loop61:
+label132:
 	VMOVUPS   (DX), Y0
 	VMAXPS    (DI), Y0, Y0
 	VMOVUPS   (DX), Y1
@@ -3849,9 +3914,9 @@ loop61:
 	ADDQ      $0x00000020, CX
 	SUBQ      $0x00000008, AX
 	CMPQ      AX, $0x00000008
-	JGE       loop61
+	JGE       label132
 
-end61:
+label133:
 	TESTQ        AX, AX
 	JZ           done
 	VMOVQ        AX, X0
@@ -3902,9 +3967,9 @@ aReady:
 bReady:
 	LEAQ (R8)(R8*2), R9
 	CMPQ AX, $0x00000020
-	JL   end62
+	JL   label135
 
-loop62:
+label134:
 	VMOVUPS   (DX), Y0
 	VCMPPS    $0x11, (DI), Y0, Y1
 	VMOVUPS   c00000000<>+0(SB), Y0
@@ -3930,13 +3995,13 @@ loop62:
 	ADDQ      $0x00000080, CX
 	SUBQ      $0x00000020, AX
 	CMPQ      AX, $0x00000020
-	JGE       loop62
+	JGE       label134
 
-end62:
+label135:
 	CMPQ AX, $0x00000008
-	JL   end63
+	JL   label137
 
-loop63:
+label136:
 	VMOVUPS   (DX), Y0
 	VCMPPS    $0x11, (DI), Y0, Y1
 	VMOVUPS   c00000000<>+0(SB), Y0
@@ -3947,9 +4012,9 @@ loop63:
 	ADDQ      $0x00000020, CX
 	SUBQ      $0x00000008, AX
 	CMPQ      AX, $0x00000008
-	JGE       loop63
+	JGE       label136
 
-end63:
+label137:
 	TESTQ        AX, AX
 	JZ           done
 	VMOVQ        AX, X0
@@ -3999,9 +4064,9 @@ aReady:
 bReady:
 	LEAQ (R8)(R8*2), R9
 	CMPQ AX, $0x00000020
-	JL   end64
+	JL   label139
 
-loop64:
+label138:
 	VMOVUPS   (DX), Y0
 	VCMPPS    $0x12, (DI), Y0, Y1
 	VMOVUPS   c00000000<>+0(SB), Y0
@@ -4027,13 +4092,13 @@ loop64:
 	ADDQ      $0x00000080, CX
 	SUBQ      $0x00000020, AX
 	CMPQ      AX, $0x00000020
-	JGE       loop64
+	JGE       label138
 
-end64:
+label139:
 	CMPQ AX, $0x00000008
-	JL   end65
+	JL   label141
 
-loop65:
+label140:
 	VMOVUPS   (DX), Y0
 	VCMPPS    $0x12, (DI), Y0, Y1
 	VMOVUPS   c00000000<>+0(SB), Y0
@@ -4044,9 +4109,9 @@ loop65:
 	ADDQ      $0x00000020, CX
 	SUBQ      $0x00000008, AX
 	CMPQ      AX, $0x00000008
-	JGE       loop65
+	JGE       label140
 
-end65:
+label141:
 	TESTQ        AX, AX
 	JZ           done
 	VMOVQ        AX, X0
@@ -4096,9 +4161,9 @@ aReady:
 bReady:
 	LEAQ (R8)(R8*2), R9
 	CMPQ AX, $0x00000020
-	JL   end66
+	JL   label143
 
-loop66:
+label142:
 	VMOVUPS   (DX), Y0
 	VCMPPS    $0x00, (DI), Y0, Y1
 	VMOVUPS   c00000000<>+0(SB), Y0
@@ -4124,13 +4189,13 @@ loop66:
 	ADDQ      $0x00000080, CX
 	SUBQ      $0x00000020, AX
 	CMPQ      AX, $0x00000020
-	JGE       loop66
+	JGE       label142
 
-end66:
+label143:
 	CMPQ AX, $0x00000008
-	JL   end67
+	JL   label145
 
-loop67:
+label144:
 	VMOVUPS   (DX), Y0
 	VCMPPS    $0x00, (DI), Y0, Y1
 	VMOVUPS   c00000000<>+0(SB), Y0
@@ -4141,9 +4206,9 @@ loop67:
 	ADDQ      $0x00000020, CX
 	SUBQ      $0x00000008, AX
 	CMPQ      AX, $0x00000008
-	JGE       loop67
+	JGE       label144
 
-end67:
+label145:
 	TESTQ        AX, AX
 	JZ           done
 	VMOVQ        AX, X0
@@ -4193,9 +4258,9 @@ aReady:
 bReady:
 	LEAQ (R8)(R8*2), R9
 	CMPQ AX, $0x00000020
-	JL   end68
+	JL   label147
 
-loop68:
+label146:
 	VMOVUPS   (DX), Y0
 	VMULPS    (DI), Y0, Y0
 	VMOVUPS   (DX)(BX*1), Y1
@@ -4225,13 +4290,13 @@ loop68:
 	ADDQ      $0x00000080, CX
 	SUBQ      $0x00000020, AX
 	CMPQ      AX, $0x00000020
-	JGE       loop68
+	JGE       label146
 
-end68:
+label147:
 	CMPQ AX, $0x00000008
-	JL   end69
+	JL   label149
 
-loop69:
+label148:
 	VMOVUPS   (DX), Y0
 	VMULPS    (DI), Y0, Y0
 	VMOVUPS   (DX), Y1
@@ -4243,9 +4308,9 @@ loop69:
 	ADDQ      $0x00000020, CX
 	SUBQ      $0x00000008, AX
 	CMPQ      AX, $0x00000008
-	JGE       loop69
+	JGE       label148
 
-end69:
+label149:
 	TESTQ        AX, AX
 	JZ           done
 	VMOVQ        AX, X0
@@ -4296,9 +4361,9 @@ aReady:
 bReady:
 	LEAQ (R8)(R8*2), R9
 	CMPQ AX, $0x00000020
-	JL   end70
+	JL   label151
 
-loop70:
+label150:
 	VMOVUPS c3f800000<>+0(SB), Y0
 	VSUBPS  (DI), Y0, Y1
 	VSUBPS  (DI)(R8*1), Y0, Y2
@@ -4321,13 +4386,13 @@ loop70:
 	ADDQ    $0x00000080, CX
 	SUBQ    $0x00000020, AX
 	CMPQ    AX, $0x00000020
-	JGE     loop70
+	JGE     label150
 
-end70:
+label151:
 	CMPQ AX, $0x00000008
-	JL   end71
+	JL   label153
 
-loop71:
+label152:
 	VMOVUPS c3f800000<>+0(SB), Y0
 	VSUBPS  (DI), Y0, Y0
 	VMULPS  (DI), Y0, Y0
@@ -4338,9 +4403,9 @@ loop71:
 	ADDQ    $0x00000020, CX
 	SUBQ    $0x00000008, AX
 	CMPQ    AX, $0x00000008
-	JGE     loop71
+	JGE     label152
 
-end71:
+label153:
 	TESTQ        AX, AX
 	JZ           done
 	VMOVQ        AX, X0
@@ -4390,9 +4455,9 @@ aReady:
 bReady:
 	LEAQ (R8)(R8*2), R9
 	CMPQ AX, $0x00000020
-	JL   end72
+	JL   label155
 
-loop72:
+label154:
 	VMOVUPS (DI), Y0
 	VMULPS  (DI), Y0, Y0
 	VMOVUPS (DI)(R8*1), Y1
@@ -4419,13 +4484,13 @@ loop72:
 	ADDQ    $0x00000080, CX
 	SUBQ    $0x00000020, AX
 	CMPQ    AX, $0x00000020
-	JGE     loop72
+	JGE     label154
 
-end72:
+label155:
 	CMPQ AX, $0x00000008
-	JL   end73
+	JL   label157
 
-loop73:
+label156:
 	VMOVUPS (DI), Y0
 	VMULPS  (DI), Y0, Y0
 	VMOVUPS c3f800000<>+0(SB), Y1
@@ -4437,9 +4502,9 @@ loop73:
 	ADDQ    $0x00000020, CX
 	SUBQ    $0x00000008, AX
 	CMPQ    AX, $0x00000008
-	JGE     loop73
+	JGE     label156
 
-end73:
+label157:
 	TESTQ        AX, AX
 	JZ           done
 	VMOVQ        AX, X0
@@ -4490,9 +4555,9 @@ aReady:
 bReady:
 	LEAQ (R8)(R8*2), R9
 	CMPQ AX, $0x00000020
-	JL   end74
+	JL   label159
 
-loop74:
+label158:
 	VMOVUPS   (DI), Y0
 	VCMPPS    $0x12, c00000000<>+0(SB), Y0, Y1
 	VMOVUPS   (DX), Y0
@@ -4518,13 +4583,13 @@ loop74:
 	ADDQ      $0x00000080, CX
 	SUBQ      $0x00000020, AX
 	CMPQ      AX, $0x00000020
-	JGE       loop74
+	JGE       label158
 
-end74:
+label159:
 	CMPQ AX, $0x00000008
-	JL   end75
+	JL   label161
 
-loop75:
+label160:
 	VMOVUPS   (DI), Y0
 	VCMPPS    $0x12, c00000000<>+0(SB), Y0, Y1
 	VMOVUPS   (DX), Y0
@@ -4535,9 +4600,9 @@ loop75:
 	ADDQ      $0x00000020, CX
 	SUBQ      $0x00000008, AX
 	CMPQ      AX, $0x00000008
-	JGE       loop75
+	JGE       label160
 
-end75:
+label161:
 	TESTQ        AX, AX
 	JZ           done
 	VMOVQ        AX, X0
@@ -4599,9 +4664,9 @@ bReady:
 cReady:
 	LEAQ (R11)(R11*2), R12
 	CMPQ AX, $0x00000020
-	JL   end76
+	JL   label163
 
-loop76:
+label162:
 	VMOVUPS     cc2b20000<>+0(SB), Y0
 	VMAXPS      (DI), Y0, Y1
 	VMAXPS      (DI)(R8*1), Y0, Y2
@@ -4712,13 +4777,13 @@ loop76:
 	ADDQ        $0x00000080, CX
 	SUBQ        $0x00000020, AX
 	CMPQ        AX, $0x00000020
-	JGE         loop76
+	JGE         label162
 
-end76:
+label163:
 	CMPQ AX, $0x00000008
-	JL   end77
+	JL   label165
 
-loop77:
+label164:
 	VMOVUPS     cc2b20000<>+0(SB), Y0
 	VMAXPS      (DI), Y0, Y0
 	VMOVUPS     c42b00000<>+0(SB), Y1
@@ -4751,9 +4816,9 @@ loop77:
 	ADDQ        $0x00000020, CX
 	SUBQ        $0x00000008, AX
 	CMPQ        AX, $0x00000008
-	JGE         loop77
+	JGE         label164
 
-end77:
+label165:
 	TESTQ        AX, AX
 	JZ           done
 	VMOVQ        AX, X0
@@ -4838,9 +4903,9 @@ bReady:
 cReady:
 	LEAQ (R11)(R11*2), R12
 	CMPQ AX, $0x00000020
-	JL   end78
+	JL   label167
 
-loop78:
+label166:
 	VMOVUPS     (DX), Y0
 	VMOVUPS     (DX)(BX*1), Y1
 	VMOVUPS     (DX)(BX*2), Y2
@@ -4863,13 +4928,13 @@ loop78:
 	ADDQ        $0x00000080, CX
 	SUBQ        $0x00000020, AX
 	CMPQ        AX, $0x00000020
-	JGE         loop78
+	JGE         label166
 
-end78:
+label167:
 	CMPQ AX, $0x00000008
-	JL   end79
+	JL   label169
 
-loop79:
+label168:
 	VMOVUPS     (DX), Y0
 	VMOVUPS     (R10), Y1
 	VFMADD132PS (DI), Y1, Y0
@@ -4880,9 +4945,9 @@ loop79:
 	ADDQ        $0x00000020, CX
 	SUBQ        $0x00000008, AX
 	CMPQ        AX, $0x00000008
-	JGE         loop79
+	JGE         label168
 
-end79:
+label169:
 	TESTQ        AX, AX
 	JZ           done
 	VMOVQ        AX, X0
@@ -4945,9 +5010,9 @@ bReady:
 cReady:
 	LEAQ (R11)(R11*2), R12
 	CMPQ AX, $0x00000020
-	JL   end80
+	JL   label171
 
-loop80:
+label170:
 	VMOVUPS   (DX), Y0
 	VCMPPS    $0x04, c00000000<>+0(SB), Y0, Y1
 	VMOVUPS   (R10), Y0
@@ -4974,13 +5039,13 @@ loop80:
 	ADDQ      $0x00000080, CX
 	SUBQ      $0x00000020, AX
 	CMPQ      AX, $0x00000020
-	JGE       loop80
+	JGE       label170
 
-end80:
+label171:
 	CMPQ AX, $0x00000008
-	JL   end81
+	JL   label173
 
-loop81:
+label172:
 	VMOVUPS   (DX), Y0
 	VCMPPS    $0x04, c00000000<>+0(SB), Y0, Y1
 	VMOVUPS   (R10), Y0
@@ -4992,9 +5057,9 @@ loop81:
 	ADDQ      $0x00000020, CX
 	SUBQ      $0x00000008, AX
 	CMPQ      AX, $0x00000008
-	JGE       loop81
+	JGE       label172
 
-end81:
+label173:
 	TESTQ        AX, AX
 	JZ           done
 	VMOVQ        AX, X0
@@ -5016,122 +5081,512 @@ done:
 	VZEROUPPER
 	RET
 
-// func sumAVX2(n int, a *float32) float32
-// Requires: AVX, AVX2
-TEXT ·sumAVX2(SB), NOSPLIT, $32-20
-	MOVQ   n+0(FP), AX
-	MOVQ   a+8(FP), CX
+// func combine1AVX2(m int, k int, a *float32, aRow int, aCol int, b *float32, bRow int, bStep int, c *float32, cRow int, add *float32, addRow int)
+// Requires: AVX, FMA3
+TEXT ·combine1AVX2(SB), NOSPLIT, $0-96
+	MOVQ aCol+32(FP), AX
+	MOVQ bRow+48(FP), CX
+	MOVQ c+64(FP), DX
+	MOVQ add+80(FP), BX
+	MOVQ a+16(FP), SI
+	MOVQ b+40(FP), DI
+	MOVQ m+0(FP), R8
+	CMPQ R8, $0x00000001
+	JL   label175
+
+label174:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
-	CMPQ   AX, $0x00000020
-	JL     end82
+	MOVQ   SI, R9
+	MOVQ   DI, R10
+	MOVQ   k+8(FP), R11
+	CMPQ   R11, $0x00000004
+	JL     label177
 
-loop82:
-	VADDPS (CX), Y0, Y0
-	VADDPS 32(CX), Y1, Y1
-	VADDPS 64(CX), Y2, Y2
-	VADDPS 96(CX), Y3, Y3
-	ADDQ   $0x00000080, CX
-	SUBQ   $0x00000020, AX
-	CMPQ   AX, $0x00000020
-	JGE    loop82
+label176:
+	VMOVUPS      (R10), Y4
+	VBROADCASTSS (R9), Y5
+	VFMADD231PS  Y4, Y5, Y0
+	ADDQ         AX, R9
+	ADDQ         CX, R10
+	VMOVUPS      (R10), Y4
+	VBROADCASTSS (R9), Y5
+	VFMADD231PS  Y4, Y5, Y1
+	ADDQ         AX, R9
+	ADDQ         CX, R10
+	VMOVUPS      (R10), Y4
+	VBROADCASTSS (R9), Y5
+	VFMADD231PS  Y4, Y5, Y2
+	ADDQ         AX, R9
+	ADDQ         CX, R10
+	VMOVUPS      (R10), Y4
+	VBROADCASTSS (R9), Y5
+	VFMADD231PS  Y4, Y5, Y3
+	ADDQ         AX, R9
+	ADDQ         CX, R10
+	SUBQ         $0x00000004, R11
+	CMPQ         R11, $0x00000004
+	JGE          label176
 
-end82:
-	CMPQ AX, $0x00000008
-	JL   end83
+label177:
+	CMPQ R11, $0x00000001
+	JL   label179
 
-loop83:
-	VADDPS (CX), Y0, Y0
-	ADDQ   $0x00000020, CX
-	SUBQ   $0x00000008, AX
-	CMPQ   AX, $0x00000008
-	JGE    loop83
+label178:
+	VMOVUPS      (R10), Y4
+	VBROADCASTSS (R9), Y5
+	VFMADD231PS  Y4, Y5, Y0
+	ADDQ         AX, R9
+	ADDQ         CX, R10
+	SUBQ         $0x00000001, R11
+	CMPQ         R11, $0x00000001
+	JGE          label178
 
-end83:
-	TESTQ        AX, AX
+label179:
+	VADDPS  Y1, Y0, Y0
+	VADDPS  Y3, Y2, Y2
+	VADDPS  Y2, Y0, Y0
+	VADDPS  (BX), Y0, Y0
+	VMOVUPS Y0, (DX)
+	ADDQ    addRow+88(FP), BX
+	ADDQ    cRow+72(FP), DX
+	ADDQ    aRow+24(FP), SI
+	ADDQ    bStep+56(FP), DI
+	SUBQ    $0x00000001, R8
+	CMPQ    R8, $0x00000001
+	JGE     label174
+
+label175:
+	VZEROUPPER
+	RET
+
+// func combine2AVX2(m int, k int, a *float32, aRow int, aCol int, b *float32, bRow int, bStep int, c *float32, cRow int, add *float32, addRow int)
+// Requires: AVX, FMA3
+TEXT ·combine2AVX2(SB), NOSPLIT, $0-96
+	MOVQ aCol+32(FP), AX
+	MOVQ bRow+48(FP), CX
+	MOVQ c+64(FP), DX
+	MOVQ add+80(FP), BX
+	MOVQ a+16(FP), SI
+	MOVQ b+40(FP), DI
+	MOVQ m+0(FP), R8
+	CMPQ R8, $0x00000001
+	JL   label181
+
+label180:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	MOVQ   SI, R9
+	MOVQ   DI, R10
+	MOVQ   k+8(FP), R11
+	CMPQ   R11, $0x00000004
+	JL     label183
+
+label182:
+	VMOVUPS      (R10), Y8
+	VMOVUPS      32(R10), Y9
+	VBROADCASTSS (R9), Y10
+	VFMADD231PS  Y8, Y10, Y0
+	VFMADD231PS  Y9, Y10, Y1
+	ADDQ         AX, R9
+	ADDQ         CX, R10
+	VMOVUPS      (R10), Y8
+	VMOVUPS      32(R10), Y9
+	VBROADCASTSS (R9), Y10
+	VFMADD231PS  Y8, Y10, Y2
+	VFMADD231PS  Y9, Y10, Y3
+	ADDQ         AX, R9
+	ADDQ         CX, R10
+	VMOVUPS      (R10), Y8
+	VMOVUPS      32(R10), Y9
+	VBROADCASTSS (R9), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VFMADD231PS  Y9, Y10, Y5
+	ADDQ         AX, R9
+	ADDQ         CX, R10
+	VMOVUPS      (R10), Y8
+	VMOVUPS      32(R10), Y9
+	VBROADCASTSS (R9), Y10
+	VFMADD231PS  Y8, Y10, Y6
+	VFMADD231PS  Y9, Y10, Y7
+	ADDQ         AX, R9
+	ADDQ         CX, R10
+	SUBQ         $0x00000004, R11
+	CMPQ         R11, $0x00000004
+	JGE          label182
+
+label183:
+	CMPQ R11, $0x00000001
+	JL   label185
+
+label184:
+	VMOVUPS      (R10), Y8
+	VMOVUPS      32(R10), Y9
+	VBROADCASTSS (R9), Y10
+	VFMADD231PS  Y8, Y10, Y0
+	VFMADD231PS  Y9, Y10, Y1
+	ADDQ         AX, R9
+	ADDQ         CX, R10
+	SUBQ         $0x00000001, R11
+	CMPQ         R11, $0x00000001
+	JGE          label184
+
+label185:
+	VADDPS  Y2, Y0, Y0
+	VADDPS  Y6, Y4, Y4
+	VADDPS  Y4, Y0, Y0
+	VADDPS  Y3, Y1, Y1
+	VADDPS  Y7, Y5, Y5
+	VADDPS  Y5, Y1, Y1
+	VADDPS  (BX), Y0, Y0
+	VMOVUPS Y0, (DX)
+	VADDPS  32(BX), Y1, Y1
+	VMOVUPS Y1, 32(DX)
+	ADDQ    addRow+88(FP), BX
+	ADDQ    cRow+72(FP), DX
+	ADDQ    aRow+24(FP), SI
+	ADDQ    bStep+56(FP), DI
+	SUBQ    $0x00000001, R8
+	CMPQ    R8, $0x00000001
+	JGE     label180
+
+label181:
+	VZEROUPPER
+	RET
+
+// func dotsAVX2(m int, k int, a *float32, aRow int, w *float32, bias float32, out *float32)
+// Requires: AVX, FMA3
+TEXT ·dotsAVX2(SB), NOSPLIT, $0-56
+	MOVQ         m+0(FP), AX
+	MOVQ         a+16(FP), CX
+	MOVQ         aRow+24(FP), DX
+	MOVQ         out+48(FP), BX
+	VBROADCASTSS bias+40(FP), Y0
+	CMPQ         AX, $0x00000008
+	JL           label187
+
+label186:
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	VXORPS Y8, Y8, Y8
+	MOVQ   CX, SI
+	MOVQ   w+32(FP), DI
+	MOVQ   k+8(FP), R8
+	CMPQ   R8, $0x00000008
+	JL     label189
+
+label188:
+	MOVQ        SI, R9
+	VMOVUPS     (DI), Y9
+	VFMADD231PS (R9), Y9, Y1
+	ADDQ        DX, R9
+	VFMADD231PS (R9), Y9, Y2
+	ADDQ        DX, R9
+	VFMADD231PS (R9), Y9, Y3
+	ADDQ        DX, R9
+	VFMADD231PS (R9), Y9, Y4
+	ADDQ        DX, R9
+	VFMADD231PS (R9), Y9, Y5
+	ADDQ        DX, R9
+	VFMADD231PS (R9), Y9, Y6
+	ADDQ        DX, R9
+	VFMADD231PS (R9), Y9, Y7
+	ADDQ        DX, R9
+	VFMADD231PS (R9), Y9, Y8
+	ADDQ        DX, R9
+	ADDQ        $0x00000020, DI
+	ADDQ        $0x00000020, SI
+	SUBQ        $0x00000008, R8
+	CMPQ        R8, $0x00000008
+	JGE         label188
+
+label189:
+	VUNPCKLPS  Y2, Y1, Y9
+	VUNPCKHPS  Y2, Y1, Y1
+	VADDPS     Y1, Y9, Y9
+	VUNPCKLPS  Y4, Y3, Y1
+	VUNPCKHPS  Y4, Y3, Y2
+	VADDPS     Y2, Y1, Y1
+	VUNPCKLPS  Y6, Y5, Y2
+	VUNPCKHPS  Y6, Y5, Y3
+	VADDPS     Y3, Y2, Y2
+	VUNPCKLPS  Y8, Y7, Y3
+	VUNPCKHPS  Y8, Y7, Y4
+	VADDPS     Y4, Y3, Y3
+	VUNPCKLPD  Y1, Y9, Y4
+	VUNPCKHPD  Y1, Y9, Y1
+	VADDPS     Y1, Y4, Y4
+	VUNPCKLPD  Y3, Y2, Y1
+	VUNPCKHPD  Y3, Y2, Y2
+	VADDPS     Y2, Y1, Y1
+	VPERM2F128 $0x20, Y1, Y4, Y2
+	VPERM2F128 $0x31, Y1, Y4, Y1
+	VADDPS     Y1, Y2, Y2
+	VADDPS     Y0, Y2, Y2
+	VMOVUPS    Y2, (BX)
+	IMUL3Q     $0x00000008, DX, SI
+	ADDQ       SI, CX
+	ADDQ       $0x00000020, BX
+	SUBQ       $0x00000008, AX
+	CMPQ       AX, $0x00000008
+	JGE        label186
+
+label187:
+	CMPQ AX, $0x00000001
+	JL   label191
+
+label190:
+	VXORPS Y1, Y1, Y1
+	MOVQ   CX, SI
+	MOVQ   w+32(FP), DI
+	MOVQ   k+8(FP), R8
+	CMPQ   R8, $0x00000008
+	JL     label193
+
+label192:
+	MOVQ        SI, R9
+	VMOVUPS     (DI), Y2
+	VFMADD231PS (R9), Y2, Y1
+	ADDQ        DX, R9
+	ADDQ        $0x00000020, DI
+	ADDQ        $0x00000020, SI
+	SUBQ        $0x00000008, R8
+	CMPQ        R8, $0x00000008
+	JGE         label192
+
+label193:
+	VUNPCKLPS  Y1, Y1, Y2
+	VUNPCKHPS  Y1, Y1, Y1
+	VADDPS     Y1, Y2, Y2
+	VUNPCKLPD  Y2, Y2, Y1
+	VUNPCKHPD  Y2, Y2, Y2
+	VADDPS     Y2, Y1, Y1
+	VPERM2F128 $0x20, Y1, Y1, Y2
+	VPERM2F128 $0x31, Y1, Y1, Y1
+	VADDPS     Y1, Y2, Y2
+	VADDPS     Y0, Y2, Y2
+	VMOVSS     X2, (BX)
+	IMUL3Q     $0x00000001, DX, SI
+	ADDQ       SI, CX
+	ADDQ       $0x00000004, BX
+	SUBQ       $0x00000001, AX
+	CMPQ       AX, $0x00000001
+	JGE        label190
+
+label191:
+	VZEROUPPER
+	RET
+
+// func addSumsAVX2(groups int, n int, all *float32, each *float32)
+// Requires: AVX, AVX2
+TEXT ·addSumsAVX2(SB), NOSPLIT, $32-32
+	MOVQ n+8(FP), AX
+	MOVQ all+16(FP), CX
+	MOVQ each+24(FP), DX
+	MOVQ groups+0(FP), BX
+	CMPQ BX, $0x00000001
+	JL   label195
+
+label194:
+	MOVQ   AX, SI
+	MOVQ   CX, DI
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	CMPQ   SI, $0x00000020
+	JL     label197
+
+label196:
+	VADDPS (DI), Y0, Y0
+	VADDPS 32(DI), Y1, Y1
+	VADDPS 64(DI), Y2, Y2
+	VADDPS 96(DI), Y3, Y3
+	ADDQ   $0x00000080, DI
+	SUBQ   $0x00000020, SI
+	CMPQ   SI, $0x00000020
+	JGE    label196
+
+label197:
+	CMPQ SI, $0x00000008
+	JL   label199
+
+label198:
+	VADDPS (DI), Y0, Y0
+	ADDQ   $0x00000020, DI
+	SUBQ   $0x00000008, SI
+	CMPQ   SI, $0x00000008
+	JGE    label198
+
+label199:
+	TESTQ        SI, SI
 	JZ           done
-	VMOVQ        AX, X4
+	VMOVQ        SI, X4
 	VPBROADCASTD X4, Y4
 	VPCMPGTD     indices<>+0(SB), Y4, Y4
-	VMASKMOVPS   (CX), Y4, Y4
+	VMASKMOVPS   (DI), Y4, Y4
 	VMOVUPS      Y4, (SP)
 	VADDPS       (SP), Y0, Y0
 
 done:
-	VADDPS       Y1, Y0, Y0
-	VADDPS       Y3, Y2, Y2
-	VADDPS       Y2, Y0, Y0
-	VEXTRACTF128 $0x01, Y0, X1
-	VADDPS       X1, X0, X0
-	VMOVHLPS     X0, X0, X1
-	VADDPS       X1, X0, X0
-	VMOVSHDUP    X0, X1
-	VADDSS       X1, X0, X0
-	VMOVSS       X0, ret+16(FP)
+	VADDPS     Y1, Y0, Y0
+	VADDPS     Y3, Y2, Y2
+	VADDPS     Y2, Y0, Y0
+	VUNPCKLPS  Y0, Y0, Y1
+	VUNPCKHPS  Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y1
+	VUNPCKLPD  Y1, Y1, Y0
+	VUNPCKHPD  Y1, Y1, Y1
+	VADDPS     Y1, Y0, Y0
+	VPERM2F128 $0x20, Y0, Y0, Y1
+	VPERM2F128 $0x31, Y0, Y0, Y0
+	VADDPS     Y0, Y1, Y1
+	VADDSS     (DX), X1, X1
+	VMOVSS     X1, (DX)
+	LEAQ       (CX)(AX*4), CX
+	ADDQ       $0x00000004, DX
+	SUBQ       $0x00000001, BX
+	CMPQ       BX, $0x00000001
+	JGE        label194
+
+label195:
 	VZEROUPPER
 	RET
 
-// func product1AVX512(m int, k int, a *float32, aRow int, aCol int, b *float32, bRow int, c *float32, cRow int, add *float32, addRow int, ahead *float32, aheadStep int)
+// func spreadAVX2(groups int, n int, all *float32, each *float32)
+// Requires: AVX, AVX2
+TEXT ·spreadAVX2(SB), NOSPLIT, $0-32
+	MOVQ n+8(FP), AX
+	MOVQ all+16(FP), CX
+	MOVQ each+24(FP), DX
+	MOVQ groups+0(FP), BX
+	CMPQ BX, $0x00000001
+	JL   label201
+
+label200:
+	MOVQ         AX, SI
+	MOVQ         CX, DI
+	VBROADCASTSS (DX), Y0
+	CMPQ         SI, $0x00000010
+	JL           label203
+
+label202:
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y0, 32(DI)
+	ADDQ    $0x00000040, DI
+	SUBQ    $0x00000010, SI
+	CMPQ    SI, $0x00000010
+	JGE     label202
+
+label203:
+	CMPQ SI, $0x00000008
+	JL   label205
+
+label204:
+	VMOVUPS Y0, (DI)
+	ADDQ    $0x00000020, DI
+	SUBQ    $0x00000008, SI
+	CMPQ    SI, $0x00000008
+	JGE     label204
+
+label205:
+	TESTQ        SI, SI
+	JZ           done
+	VMOVQ        SI, X1
+	VPBROADCASTD X1, Y1
+	VPCMPGTD     indices<>+0(SB), Y1, Y1
+	VMASKMOVPS   Y0, Y1, (DI)
+	ADDQ         $0x00000020, DI
+
+done:
+	LEAQ (CX)(AX*4), CX
+	ADDQ $0x00000004, DX
+	SUBQ $0x00000001, BX
+	CMPQ BX, $0x00000001
+	JGE  label200
+
+label201:
+	VZEROUPPER
+	RET
+
+// func product1AVX512(groups int, m int, k int, a *float32, aRow int, aCol int, b *float32, bRow int, c *float32, cRow int, add *float32, addRow int, addStep int, ahead *float32, aheadStep int)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
-TEXT ·product1AVX512(SB), NOSPLIT, $0-104
-	MOVQ a+16(FP), AX
-	MOVQ aRow+24(FP), CX
-	MOVQ aCol+32(FP), DX
-	MOVQ bRow+48(FP), BX
-	MOVQ c+56(FP), SI
-	MOVQ add+72(FP), DI
-	MOVQ ahead+88(FP), R8
-	MOVQ m+0(FP), R9
+TEXT ·product1AVX512(SB), NOSPLIT, $0-120
+	MOVQ a+24(FP), AX
+	MOVQ aRow+32(FP), CX
+	MOVQ aCol+40(FP), DX
+	MOVQ bRow+56(FP), BX
+	MOVQ c+64(FP), SI
+	MOVQ add+80(FP), DI
+	MOVQ ahead+104(FP), R8
+
+group:
+	MOVQ m+8(FP), R9
 	CMPQ R9, $0x00000008
-	JL   end84
+	JL   label207
 
-loop84:
-	MOVQ       DI, R10
+label206:
 	VXORPS     Z0, Z0, Z0
-	PREFETCHT0 (R10)
-	ADDQ       addRow+80(FP), R10
 	VXORPS     Z1, Z1, Z1
-	PREFETCHT0 (R10)
-	ADDQ       addRow+80(FP), R10
 	VXORPS     Z2, Z2, Z2
-	PREFETCHT0 (R10)
-	ADDQ       addRow+80(FP), R10
 	VXORPS     Z3, Z3, Z3
-	PREFETCHT0 (R10)
-	ADDQ       addRow+80(FP), R10
 	VXORPS     Z4, Z4, Z4
-	PREFETCHT0 (R10)
-	ADDQ       addRow+80(FP), R10
 	VXORPS     Z5, Z5, Z5
-	PREFETCHT0 (R10)
-	ADDQ       addRow+80(FP), R10
 	VXORPS     Z6, Z6, Z6
-	PREFETCHT0 (R10)
-	ADDQ       addRow+80(FP), R10
 	VXORPS     Z7, Z7, Z7
+	CMPQ       addRow+88(FP), $0x00000000
+	JE         label208
+	MOVQ       DI, R10
 	PREFETCHT0 (R10)
-	ADDQ       addRow+80(FP), R10
-	MOVQ       AX, R10
-	ADDQ       CX, AX
-	ADDQ       CX, AX
-	ADDQ       CX, AX
-	MOVQ       AX, R11
-	ADDQ       CX, AX
-	ADDQ       CX, AX
-	ADDQ       CX, AX
-	MOVQ       AX, R12
-	ADDQ       CX, AX
-	ADDQ       CX, AX
-	MOVQ       b+40(FP), R13
-	MOVQ       k+8(FP), R14
-	CMPQ       R14, $0x00000004
-	JL         end85
+	ADDQ       addRow+88(FP), R10
+	PREFETCHT0 (R10)
+	ADDQ       addRow+88(FP), R10
+	PREFETCHT0 (R10)
+	ADDQ       addRow+88(FP), R10
+	PREFETCHT0 (R10)
+	ADDQ       addRow+88(FP), R10
+	PREFETCHT0 (R10)
+	ADDQ       addRow+88(FP), R10
+	PREFETCHT0 (R10)
+	ADDQ       addRow+88(FP), R10
+	PREFETCHT0 (R10)
+	ADDQ       addRow+88(FP), R10
+	PREFETCHT0 (R10)
+	ADDQ       addRow+88(FP), R10
 
-loop85:
+label208:
+	MOVQ AX, R10
+	ADDQ CX, AX
+	ADDQ CX, AX
+	ADDQ CX, AX
+	MOVQ AX, R11
+	ADDQ CX, AX
+	ADDQ CX, AX
+	ADDQ CX, AX
+	MOVQ AX, R12
+	ADDQ CX, AX
+	ADDQ CX, AX
+	MOVQ b+48(FP), R13
+	MOVQ k+16(FP), R14
+	CMPQ R14, $0x00000004
+	JL   label210
+
+label209:
 	PREFETCHT1   (R8)
-	ADDQ         aheadStep+96(FP), R8
+	ADDQ         aheadStep+112(FP), R8
 	VMOVUPS      (R13), Z8
 	VBROADCASTSS (R10), Z9
 	VFMADD231PS  Z8, Z9, Z0
@@ -5174,6 +5629,8 @@ loop85:
 	ADDQ         DX, R11
 	ADDQ         DX, R12
 	ADDQ         BX, R13
+	PREFETCHT1   (R8)
+	ADDQ         aheadStep+112(FP), R8
 	VMOVUPS      (R13), Z8
 	VBROADCASTSS (R10), Z9
 	VFMADD231PS  Z8, Z9, Z0
@@ -5218,13 +5675,13 @@ loop85:
 	ADDQ         BX, R13
 	SUBQ         $0x00000004, R14
 	CMPQ         R14, $0x00000004
-	JGE          loop85
+	JGE          label209
 
-end85:
+label210:
 	CMPQ R14, $0x00000001
-	JL   end86
+	JL   label212
 
-loop86:
+label211:
 	VMOVUPS      (R13), Z8
 	VBROADCASTSS (R10), Z9
 	VFMADD231PS  Z8, Z9, Z0
@@ -5248,271 +5705,292 @@ loop86:
 	ADDQ         BX, R13
 	SUBQ         $0x00000001, R14
 	CMPQ         R14, $0x00000001
-	JGE          loop86
+	JGE          label211
 
-end86:
+label212:
 	VADDPS  (DI), Z0, Z0
 	VMOVUPS Z0, (SI)
-	ADDQ    addRow+80(FP), DI
-	ADDQ    cRow+64(FP), SI
+	ADDQ    addRow+88(FP), DI
+	ADDQ    cRow+72(FP), SI
 	VADDPS  (DI), Z1, Z1
 	VMOVUPS Z1, (SI)
-	ADDQ    addRow+80(FP), DI
-	ADDQ    cRow+64(FP), SI
+	ADDQ    addRow+88(FP), DI
+	ADDQ    cRow+72(FP), SI
 	VADDPS  (DI), Z2, Z2
 	VMOVUPS Z2, (SI)
-	ADDQ    addRow+80(FP), DI
-	ADDQ    cRow+64(FP), SI
+	ADDQ    addRow+88(FP), DI
+	ADDQ    cRow+72(FP), SI
 	VADDPS  (DI), Z3, Z3
 	VMOVUPS Z3, (SI)
-	ADDQ    addRow+80(FP), DI
-	ADDQ    cRow+64(FP), SI
+	ADDQ    addRow+88(FP), DI
+	ADDQ    cRow+72(FP), SI
 	VADDPS  (DI), Z4, Z4
 	VMOVUPS Z4, (SI)
-	ADDQ    addRow+80(FP), DI
-	ADDQ    cRow+64(FP), SI
+	ADDQ    addRow+88(FP), DI
+	ADDQ    cRow+72(FP), SI
 	VADDPS  (DI), Z5, Z5
 	VMOVUPS Z5, (SI)
-	ADDQ    addRow+80(FP), DI
-	ADDQ    cRow+64(FP), SI
+	ADDQ    addRow+88(FP), DI
+	ADDQ    cRow+72(FP), SI
 	VADDPS  (DI), Z6, Z6
 	VMOVUPS Z6, (SI)
-	ADDQ    addRow+80(FP), DI
-	ADDQ    cRow+64(FP), SI
+	ADDQ    addRow+88(FP), DI
+	ADDQ    cRow+72(FP), SI
 	VADDPS  (DI), Z7, Z7
 	VMOVUPS Z7, (SI)
-	ADDQ    addRow+80(FP), DI
-	ADDQ    cRow+64(FP), SI
+	ADDQ    addRow+88(FP), DI
+	ADDQ    cRow+72(FP), SI
 	SUBQ    $0x00000008, R9
 	CMPQ    R9, $0x00000008
-	JGE     loop84
+	JGE     label206
 
-end84:
+label207:
 	CMPQ R9, $0x00000004
-	JL   end87
+	JL   label214
 
-loop87:
-	MOVQ       DI, R8
+label213:
 	VXORPS     Z0, Z0, Z0
-	PREFETCHT0 (R8)
-	ADDQ       addRow+80(FP), R8
 	VXORPS     Z1, Z1, Z1
-	PREFETCHT0 (R8)
-	ADDQ       addRow+80(FP), R8
 	VXORPS     Z2, Z2, Z2
-	PREFETCHT0 (R8)
-	ADDQ       addRow+80(FP), R8
 	VXORPS     Z3, Z3, Z3
-	PREFETCHT0 (R8)
-	ADDQ       addRow+80(FP), R8
-	MOVQ       AX, R8
-	ADDQ       CX, AX
-	ADDQ       CX, AX
-	ADDQ       CX, AX
-	MOVQ       AX, R10
-	ADDQ       CX, AX
-	MOVQ       b+40(FP), R11
-	MOVQ       k+8(FP), R12
-	CMPQ       R12, $0x00000001
-	JL         end88
+	CMPQ       addRow+88(FP), $0x00000000
+	JE         label215
+	MOVQ       DI, R10
+	PREFETCHT0 (R10)
+	ADDQ       addRow+88(FP), R10
+	PREFETCHT0 (R10)
+	ADDQ       addRow+88(FP), R10
+	PREFETCHT0 (R10)
+	ADDQ       addRow+88(FP), R10
+	PREFETCHT0 (R10)
+	ADDQ       addRow+88(FP), R10
 
-loop88:
-	VMOVUPS      (R11), Z4
-	VBROADCASTSS (R8), Z5
-	VFMADD231PS  Z4, Z5, Z0
-	VBROADCASTSS (R8)(CX*1), Z5
-	VFMADD231PS  Z4, Z5, Z1
-	VBROADCASTSS (R8)(CX*2), Z5
-	VFMADD231PS  Z4, Z5, Z2
+label215:
+	MOVQ AX, R10
+	ADDQ CX, AX
+	ADDQ CX, AX
+	ADDQ CX, AX
+	MOVQ AX, R11
+	ADDQ CX, AX
+	MOVQ b+48(FP), R12
+	MOVQ k+16(FP), R13
+	CMPQ R13, $0x00000001
+	JL   label217
+
+label216:
+	VMOVUPS      (R12), Z4
 	VBROADCASTSS (R10), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VBROADCASTSS (R10)(CX*1), Z5
+	VFMADD231PS  Z4, Z5, Z1
+	VBROADCASTSS (R10)(CX*2), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VBROADCASTSS (R11), Z5
 	VFMADD231PS  Z4, Z5, Z3
-	ADDQ         DX, R8
+	ADDQ         DX, R10
+	ADDQ         DX, R11
+	ADDQ         BX, R12
+	SUBQ         $0x00000001, R13
+	CMPQ         R13, $0x00000001
+	JGE          label216
+
+label217:
+	VADDPS  (DI), Z0, Z0
+	VMOVUPS Z0, (SI)
+	ADDQ    addRow+88(FP), DI
+	ADDQ    cRow+72(FP), SI
+	VADDPS  (DI), Z1, Z1
+	VMOVUPS Z1, (SI)
+	ADDQ    addRow+88(FP), DI
+	ADDQ    cRow+72(FP), SI
+	VADDPS  (DI), Z2, Z2
+	VMOVUPS Z2, (SI)
+	ADDQ    addRow+88(FP), DI
+	ADDQ    cRow+72(FP), SI
+	VADDPS  (DI), Z3, Z3
+	VMOVUPS Z3, (SI)
+	ADDQ    addRow+88(FP), DI
+	ADDQ    cRow+72(FP), SI
+	SUBQ    $0x00000004, R9
+	CMPQ    R9, $0x00000004
+	JGE     label213
+
+label214:
+	CMPQ R9, $0x00000002
+	JL   label219
+
+label218:
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	CMPQ       addRow+88(FP), $0x00000000
+	JE         label220
+	MOVQ       DI, R10
+	PREFETCHT0 (R10)
+	ADDQ       addRow+88(FP), R10
+	PREFETCHT0 (R10)
+	ADDQ       addRow+88(FP), R10
+
+label220:
+	MOVQ AX, R10
+	ADDQ CX, AX
+	ADDQ CX, AX
+	MOVQ b+48(FP), R11
+	MOVQ k+16(FP), R12
+	CMPQ R12, $0x00000001
+	JL   label222
+
+label221:
+	VMOVUPS      (R11), Z2
+	VBROADCASTSS (R10), Z3
+	VFMADD231PS  Z2, Z3, Z0
+	VBROADCASTSS (R10)(CX*1), Z3
+	VFMADD231PS  Z2, Z3, Z1
 	ADDQ         DX, R10
 	ADDQ         BX, R11
 	SUBQ         $0x00000001, R12
 	CMPQ         R12, $0x00000001
-	JGE          loop88
+	JGE          label221
 
-end88:
+label222:
 	VADDPS  (DI), Z0, Z0
 	VMOVUPS Z0, (SI)
-	ADDQ    addRow+80(FP), DI
-	ADDQ    cRow+64(FP), SI
+	ADDQ    addRow+88(FP), DI
+	ADDQ    cRow+72(FP), SI
 	VADDPS  (DI), Z1, Z1
 	VMOVUPS Z1, (SI)
-	ADDQ    addRow+80(FP), DI
-	ADDQ    cRow+64(FP), SI
-	VADDPS  (DI), Z2, Z2
-	VMOVUPS Z2, (SI)
-	ADDQ    addRow+80(FP), DI
-	ADDQ    cRow+64(FP), SI
-	VADDPS  (DI), Z3, Z3
-	VMOVUPS Z3, (SI)
-	ADDQ    addRow+80(FP), DI
-	ADDQ    cRow+64(FP), SI
-	SUBQ    $0x00000004, R9
-	CMPQ    R9, $0x00000004
-	JGE     loop87
-
-end87:
-	CMPQ R9, $0x00000002
-	JL   end89
-
-loop89:
-	MOVQ       DI, R8
-	VXORPS     Z0, Z0, Z0
-	PREFETCHT0 (R8)
-	ADDQ       addRow+80(FP), R8
-	VXORPS     Z1, Z1, Z1
-	PREFETCHT0 (R8)
-	ADDQ       addRow+80(FP), R8
-	MOVQ       AX, R8
-	ADDQ       CX, AX
-	ADDQ       CX, AX
-	MOVQ       b+40(FP), R10
-	MOVQ       k+8(FP), R11
-	CMPQ       R11, $0x00000001
-	JL         end90
-
-loop90:
-	VMOVUPS      (R10), Z2
-	VBROADCASTSS (R8), Z3
-	VFMADD231PS  Z2, Z3, Z0
-	VBROADCASTSS (R8)(CX*1), Z3
-	VFMADD231PS  Z2, Z3, Z1
-	ADDQ         DX, R8
-	ADDQ         BX, R10
-	SUBQ         $0x00000001, R11
-	CMPQ         R11, $0x00000001
-	JGE          loop90
-
-end90:
-	VADDPS  (DI), Z0, Z0
-	VMOVUPS Z0, (SI)
-	ADDQ    addRow+80(FP), DI
-	ADDQ    cRow+64(FP), SI
-	VADDPS  (DI), Z1, Z1
-	VMOVUPS Z1, (SI)
-	ADDQ    addRow+80(FP), DI
-	ADDQ    cRow+64(FP), SI
+	ADDQ    addRow+88(FP), DI
+	ADDQ    cRow+72(FP), SI
 	SUBQ    $0x00000002, R9
 	CMPQ    R9, $0x00000002
-	JGE     loop89
+	JGE     label218
 
-end89:
+label219:
 	CMPQ R9, $0x00000001
-	JL   end91
+	JL   label224
 
-loop91:
-	MOVQ       DI, R8
+label223:
 	VXORPS     Z0, Z0, Z0
-	PREFETCHT0 (R8)
-	ADDQ       addRow+80(FP), R8
-	MOVQ       AX, R8
-	ADDQ       CX, AX
-	MOVQ       b+40(FP), R10
-	MOVQ       k+8(FP), R11
-	CMPQ       R11, $0x00000001
-	JL         end92
+	CMPQ       addRow+88(FP), $0x00000000
+	JE         label225
+	MOVQ       DI, R10
+	PREFETCHT0 (R10)
+	ADDQ       addRow+88(FP), R10
 
-loop92:
-	VMOVUPS      (R10), Z1
-	VBROADCASTSS (R8), Z2
+label225:
+	MOVQ AX, R10
+	ADDQ CX, AX
+	MOVQ b+48(FP), R11
+	MOVQ k+16(FP), R12
+	CMPQ R12, $0x00000001
+	JL   label227
+
+label226:
+	VMOVUPS      (R11), Z1
+	VBROADCASTSS (R10), Z2
 	VFMADD231PS  Z1, Z2, Z0
-	ADDQ         DX, R8
-	ADDQ         BX, R10
-	SUBQ         $0x00000001, R11
-	CMPQ         R11, $0x00000001
-	JGE          loop92
+	ADDQ         DX, R10
+	ADDQ         BX, R11
+	SUBQ         $0x00000001, R12
+	CMPQ         R12, $0x00000001
+	JGE          label226
 
-end92:
+label227:
 	VADDPS  (DI), Z0, Z0
 	VMOVUPS Z0, (SI)
-	ADDQ    addRow+80(FP), DI
-	ADDQ    cRow+64(FP), SI
+	ADDQ    addRow+88(FP), DI
+	ADDQ    cRow+72(FP), SI
 	SUBQ    $0x00000001, R9
 	CMPQ    R9, $0x00000001
-	JGE     loop91
+	JGE     label223
 
-end91:
+label224:
+	ADDQ addStep+96(FP), DI
+	DECQ groups+0(FP)
+	JG   group
 	VZEROUPPER
 	RET
 
-// func product2AVX512(m int, k int, a *float32, aRow int, aCol int, b *float32, bRow int, c *float32, cRow int, add *float32, addRow int, ahead *float32, aheadStep int)
+// func product2AVX512(groups int, m int, k int, a *float32, aRow int, aCol int, b *float32, bRow int, c *float32, cRow int, add *float32, addRow int, addStep int, ahead *float32, aheadStep int)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
-TEXT ·product2AVX512(SB), NOSPLIT, $0-104
-	MOVQ a+16(FP), AX
-	MOVQ aRow+24(FP), CX
-	MOVQ aCol+32(FP), DX
-	MOVQ bRow+48(FP), BX
-	MOVQ c+56(FP), SI
-	MOVQ add+72(FP), DI
-	MOVQ ahead+88(FP), R8
-	MOVQ m+0(FP), R9
-	CMPQ R9, $0x00000008
-	JL   end93
+TEXT ·product2AVX512(SB), NOSPLIT, $0-120
+	MOVQ a+24(FP), AX
+	MOVQ aRow+32(FP), CX
+	MOVQ aCol+40(FP), DX
+	MOVQ bRow+56(FP), BX
+	MOVQ c+64(FP), SI
+	MOVQ add+80(FP), DI
+	MOVQ ahead+104(FP), R8
 
-loop93:
-	MOVQ       DI, R10
+group:
+	MOVQ m+8(FP), R9
+	CMPQ R9, $0x00000008
+	JL   label229
+
+label228:
 	VXORPS     Z0, Z0, Z0
 	VXORPS     Z1, Z1, Z1
-	PREFETCHT0 (R10)
-	PREFETCHT0 64(R10)
-	ADDQ       addRow+80(FP), R10
 	VXORPS     Z2, Z2, Z2
 	VXORPS     Z3, Z3, Z3
-	PREFETCHT0 (R10)
-	PREFETCHT0 64(R10)
-	ADDQ       addRow+80(FP), R10
 	VXORPS     Z4, Z4, Z4
 	VXORPS     Z5, Z5, Z5
-	PREFETCHT0 (R10)
-	PREFETCHT0 64(R10)
-	ADDQ       addRow+80(FP), R10
 	VXORPS     Z6, Z6, Z6
 	VXORPS     Z7, Z7, Z7
-	PREFETCHT0 (R10)
-	PREFETCHT0 64(R10)
-	ADDQ       addRow+80(FP), R10
 	VXORPS     Z8, Z8, Z8
 	VXORPS     Z9, Z9, Z9
-	PREFETCHT0 (R10)
-	PREFETCHT0 64(R10)
-	ADDQ       addRow+80(FP), R10
 	VXORPS     Z10, Z10, Z10
 	VXORPS     Z11, Z11, Z11
-	PREFETCHT0 (R10)
-	PREFETCHT0 64(R10)
-	ADDQ       addRow+80(FP), R10
 	VXORPS     Z12, Z12, Z12
 	VXORPS     Z13, Z13, Z13
-	PREFETCHT0 (R10)
-	PREFETCHT0 64(R10)
-	ADDQ       addRow+80(FP), R10
 	VXORPS     Z14, Z14, Z14
 	VXORPS     Z15, Z15, Z15
+	CMPQ       addRow+88(FP), $0x00000000
+	JE         label230
+	MOVQ       DI, R10
 	PREFETCHT0 (R10)
 	PREFETCHT0 64(R10)
-	ADDQ       addRow+80(FP), R10
-	MOVQ       AX, R10
-	ADDQ       CX, AX
-	ADDQ       CX, AX
-	ADDQ       CX, AX
-	MOVQ       AX, R11
-	ADDQ       CX, AX
-	ADDQ       CX, AX
-	ADDQ       CX, AX
-	MOVQ       AX, R12
-	ADDQ       CX, AX
-	ADDQ       CX, AX
-	MOVQ       b+40(FP), R13
-	MOVQ       k+8(FP), R14
-	CMPQ       R14, $0x00000004
-	JL         end94
+	ADDQ       addRow+88(FP), R10
+	PREFETCHT0 (R10)
+	PREFETCHT0 64(R10)
+	ADDQ       addRow+88(FP), R10
+	PREFETCHT0 (R10)
+	PREFETCHT0 64(R10)
+	ADDQ       addRow+88(FP), R10
+	PREFETCHT0 (R10)
+	PREFETCHT0 64(R10)
+	ADDQ       addRow+88(FP), R10
+	PREFETCHT0 (R10)
+	PREFETCHT0 64(R10)
+	ADDQ       addRow+88(FP), R10
+	PREFETCHT0 (R10)
+	PREFETCHT0 64(R10)
+	ADDQ       addRow+88(FP), R10
+	PREFETCHT0 (R10)
+	PREFETCHT0 64(R10)
+	ADDQ       addRow+88(FP), R10
+	PREFETCHT0 (R10)
+	PREFETCHT0 64(R10)
+	ADDQ       addRow+88(FP), R10
 
-loop94:
+label230:
+	MOVQ AX, R10
+	ADDQ CX, AX
+	ADDQ CX, AX
+	ADDQ CX, AX
+	MOVQ AX, R11
+	ADDQ CX, AX
+	ADDQ CX, AX
+	ADDQ CX, AX
+	MOVQ AX, R12
+	ADDQ CX, AX
+	ADDQ CX, AX
+	MOVQ b+48(FP), R13
+	MOVQ k+16(FP), R14
+	CMPQ R14, $0x00000004
+	JL   label232
+
+label231:
 	PREFETCHT1   (R8)
-	ADDQ         aheadStep+96(FP), R8
+	ADDQ         aheadStep+112(FP), R8
 	VMOVUPS      (R13), Z16
 	VMOVUPS      64(R13), Z17
 	VBROADCASTSS (R10), Z18
@@ -5573,6 +6051,8 @@ loop94:
 	ADDQ         DX, R11
 	ADDQ         DX, R12
 	ADDQ         BX, R13
+	PREFETCHT1   (R8)
+	ADDQ         aheadStep+112(FP), R8
 	VMOVUPS      (R13), Z16
 	VMOVUPS      64(R13), Z17
 	VBROADCASTSS (R10), Z18
@@ -5635,13 +6115,13 @@ loop94:
 	ADDQ         BX, R13
 	SUBQ         $0x00000004, R14
 	CMPQ         R14, $0x00000004
-	JGE          loop94
+	JGE          label231
 
-end94:
+label232:
 	CMPQ R14, $0x00000001
-	JL   end95
+	JL   label234
 
-loop95:
+label233:
 	VMOVUPS      (R13), Z16
 	VMOVUPS      64(R13), Z17
 	VBROADCASTSS (R10), Z18
@@ -5674,341 +6154,362 @@ loop95:
 	ADDQ         BX, R13
 	SUBQ         $0x00000001, R14
 	CMPQ         R14, $0x00000001
-	JGE          loop95
+	JGE          label233
 
-end95:
+label234:
 	VADDPS  (DI), Z0, Z0
 	VMOVUPS Z0, (SI)
 	VADDPS  64(DI), Z1, Z1
 	VMOVUPS Z1, 64(SI)
-	ADDQ    addRow+80(FP), DI
-	ADDQ    cRow+64(FP), SI
+	ADDQ    addRow+88(FP), DI
+	ADDQ    cRow+72(FP), SI
 	VADDPS  (DI), Z2, Z2
 	VMOVUPS Z2, (SI)
 	VADDPS  64(DI), Z3, Z3
 	VMOVUPS Z3, 64(SI)
-	ADDQ    addRow+80(FP), DI
-	ADDQ    cRow+64(FP), SI
+	ADDQ    addRow+88(FP), DI
+	ADDQ    cRow+72(FP), SI
 	VADDPS  (DI), Z4, Z4
 	VMOVUPS Z4, (SI)
 	VADDPS  64(DI), Z5, Z5
 	VMOVUPS Z5, 64(SI)
-	ADDQ    addRow+80(FP), DI
-	ADDQ    cRow+64(FP), SI
+	ADDQ    addRow+88(FP), DI
+	ADDQ    cRow+72(FP), SI
 	VADDPS  (DI), Z6, Z6
 	VMOVUPS Z6, (SI)
 	VADDPS  64(DI), Z7, Z7
 	VMOVUPS Z7, 64(SI)
-	ADDQ    addRow+80(FP), DI
-	ADDQ    cRow+64(FP), SI
+	ADDQ    addRow+88(FP), DI
+	ADDQ    cRow+72(FP), SI
 	VADDPS  (DI), Z8, Z8
 	VMOVUPS Z8, (SI)
 	VADDPS  64(DI), Z9, Z9
 	VMOVUPS Z9, 64(SI)
-	ADDQ    addRow+80(FP), DI
-	ADDQ    cRow+64(FP), SI
+	ADDQ    addRow+88(FP), DI
+	ADDQ    cRow+72(FP), SI
 	VADDPS  (DI), Z10, Z10
 	VMOVUPS Z10, (SI)
 	VADDPS  64(DI), Z11, Z11
 	VMOVUPS Z11, 64(SI)
-	ADDQ    addRow+80(FP), DI
-	ADDQ    cRow+64(FP), SI
+	ADDQ    addRow+88(FP), DI
+	ADDQ    cRow+72(FP), SI
 	VADDPS  (DI), Z12, Z12
 	VMOVUPS Z12, (SI)
 	VADDPS  64(DI), Z13, Z13
 	VMOVUPS Z13, 64(SI)
-	ADDQ    addRow+80(FP), DI
-	ADDQ    cRow+64(FP), SI
+	ADDQ    addRow+88(FP), DI
+	ADDQ    cRow+72(FP), SI
 	VADDPS  (DI), Z14, Z14
 	VMOVUPS Z14, (SI)
 	VADDPS  64(DI), Z15, Z15
 	VMOVUPS Z15, 64(SI)
-	ADDQ    addRow+80(FP), DI
-	ADDQ    cRow+64(FP), SI
+	ADDQ    addRow+88(FP), DI
+	ADDQ    cRow+72(FP), SI
 	SUBQ    $0x00000008, R9
 	CMPQ    R9, $0x00000008
-	JGE     loop93
+	JGE     label228
 
-end93:
+label229:
 	CMPQ R9, $0x00000004
-	JL   end96
+	JL   label236
 
-loop96:
-	MOVQ       DI, R8
+label235:
 	VXORPS     Z0, Z0, Z0
 	VXORPS     Z1, Z1, Z1
-	PREFETCHT0 (R8)
-	PREFETCHT0 64(R8)
-	ADDQ       addRow+80(FP), R8
 	VXORPS     Z2, Z2, Z2
 	VXORPS     Z3, Z3, Z3
-	PREFETCHT0 (R8)
-	PREFETCHT0 64(R8)
-	ADDQ       addRow+80(FP), R8
 	VXORPS     Z4, Z4, Z4
 	VXORPS     Z5, Z5, Z5
-	PREFETCHT0 (R8)
-	PREFETCHT0 64(R8)
-	ADDQ       addRow+80(FP), R8
 	VXORPS     Z6, Z6, Z6
 	VXORPS     Z7, Z7, Z7
-	PREFETCHT0 (R8)
-	PREFETCHT0 64(R8)
-	ADDQ       addRow+80(FP), R8
-	MOVQ       AX, R8
-	ADDQ       CX, AX
-	ADDQ       CX, AX
-	ADDQ       CX, AX
-	MOVQ       AX, R10
-	ADDQ       CX, AX
-	MOVQ       b+40(FP), R11
-	MOVQ       k+8(FP), R12
-	CMPQ       R12, $0x00000001
-	JL         end97
+	CMPQ       addRow+88(FP), $0x00000000
+	JE         label237
+	MOVQ       DI, R10
+	PREFETCHT0 (R10)
+	PREFETCHT0 64(R10)
+	ADDQ       addRow+88(FP), R10
+	PREFETCHT0 (R10)
+	PREFETCHT0 64(R10)
+	ADDQ       addRow+88(FP), R10
+	PREFETCHT0 (R10)
+	PREFETCHT0 64(R10)
+	ADDQ       addRow+88(FP), R10
+	PREFETCHT0 (R10)
+	PREFETCHT0 64(R10)
+	ADDQ       addRow+88(FP), R10
 
-loop97:
-	VMOVUPS      (R11), Z8
-	VMOVUPS      64(R11), Z9
-	VBROADCASTSS (R8), Z10
+label237:
+	MOVQ AX, R10
+	ADDQ CX, AX
+	ADDQ CX, AX
+	ADDQ CX, AX
+	MOVQ AX, R11
+	ADDQ CX, AX
+	MOVQ b+48(FP), R12
+	MOVQ k+16(FP), R13
+	CMPQ R13, $0x00000001
+	JL   label239
+
+label238:
+	VMOVUPS      (R12), Z8
+	VMOVUPS      64(R12), Z9
+	VBROADCASTSS (R10), Z10
 	VFMADD231PS  Z8, Z10, Z0
 	VFMADD231PS  Z9, Z10, Z1
-	VBROADCASTSS (R8)(CX*1), Z10
+	VBROADCASTSS (R10)(CX*1), Z10
 	VFMADD231PS  Z8, Z10, Z2
 	VFMADD231PS  Z9, Z10, Z3
-	VBROADCASTSS (R8)(CX*2), Z10
+	VBROADCASTSS (R10)(CX*2), Z10
 	VFMADD231PS  Z8, Z10, Z4
 	VFMADD231PS  Z9, Z10, Z5
-	VBROADCASTSS (R10), Z10
+	VBROADCASTSS (R11), Z10
 	VFMADD231PS  Z8, Z10, Z6
 	VFMADD231PS  Z9, Z10, Z7
-	ADDQ         DX, R8
 	ADDQ         DX, R10
-	ADDQ         BX, R11
-	SUBQ         $0x00000001, R12
-	CMPQ         R12, $0x00000001
-	JGE          loop97
+	ADDQ         DX, R11
+	ADDQ         BX, R12
+	SUBQ         $0x00000001, R13
+	CMPQ         R13, $0x00000001
+	JGE          label238
 
-end97:
+label239:
 	VADDPS  (DI), Z0, Z0
 	VMOVUPS Z0, (SI)
 	VADDPS  64(DI), Z1, Z1
 	VMOVUPS Z1, 64(SI)
-	ADDQ    addRow+80(FP), DI
-	ADDQ    cRow+64(FP), SI
+	ADDQ    addRow+88(FP), DI
+	ADDQ    cRow+72(FP), SI
 	VADDPS  (DI), Z2, Z2
 	VMOVUPS Z2, (SI)
 	VADDPS  64(DI), Z3, Z3
 	VMOVUPS Z3, 64(SI)
-	ADDQ    addRow+80(FP), DI
-	ADDQ    cRow+64(FP), SI
+	ADDQ    addRow+88(FP), DI
+	ADDQ    cRow+72(FP), SI
 	VADDPS  (DI), Z4, Z4
 	VMOVUPS Z4, (SI)
 	VADDPS  64(DI), Z5, Z5
 	VMOVUPS Z5, 64(SI)
-	ADDQ    addRow+80(FP), DI
-	ADDQ    cRow+64(FP), SI
+	ADDQ    addRow+88(FP), DI
+	ADDQ    cRow+72(FP), SI
 	VADDPS  (DI), Z6, Z6
 	VMOVUPS Z6, (SI)
 	VADDPS  64(DI), Z7, Z7
 	VMOVUPS Z7, 64(SI)
-	ADDQ    addRow+80(FP), DI
-	ADDQ    cRow+64(FP), SI
+	ADDQ    addRow+88(FP), DI
+	ADDQ    cRow+72(FP), SI
 	SUBQ    $0x00000004, R9
 	CMPQ    R9, $0x00000004
-	JGE     loop96
+	JGE     label235
 
-end96:
+label236:
 	CMPQ R9, $0x00000002
-	JL   end98
+	JL   label241
 
-loop98:
-	MOVQ       DI, R8
+label240:
 	VXORPS     Z0, Z0, Z0
 	VXORPS     Z1, Z1, Z1
-	PREFETCHT0 (R8)
-	PREFETCHT0 64(R8)
-	ADDQ       addRow+80(FP), R8
 	VXORPS     Z2, Z2, Z2
 	VXORPS     Z3, Z3, Z3
-	PREFETCHT0 (R8)
-	PREFETCHT0 64(R8)
-	ADDQ       addRow+80(FP), R8
-	MOVQ       AX, R8
-	ADDQ       CX, AX
-	ADDQ       CX, AX
-	MOVQ       b+40(FP), R10
-	MOVQ       k+8(FP), R11
-	CMPQ       R11, $0x00000001
-	JL         end99
+	CMPQ       addRow+88(FP), $0x00000000
+	JE         label242
+	MOVQ       DI, R10
+	PREFETCHT0 (R10)
+	PREFETCHT0 64(R10)
+	ADDQ       addRow+88(FP), R10
+	PREFETCHT0 (R10)
+	PREFETCHT0 64(R10)
+	ADDQ       addRow+88(FP), R10
 
-loop99:
-	VMOVUPS      (R10), Z4
-	VMOVUPS      64(R10), Z5
-	VBROADCASTSS (R8), Z6
+label242:
+	MOVQ AX, R10
+	ADDQ CX, AX
+	ADDQ CX, AX
+	MOVQ b+48(FP), R11
+	MOVQ k+16(FP), R12
+	CMPQ R12, $0x00000001
+	JL   label244
+
+label243:
+	VMOVUPS      (R11), Z4
+	VMOVUPS      64(R11), Z5
+	VBROADCASTSS (R10), Z6
 	VFMADD231PS  Z4, Z6, Z0
 	VFMADD231PS  Z5, Z6, Z1
-	VBROADCASTSS (R8)(CX*1), Z6
+	VBROADCASTSS (R10)(CX*1), Z6
 	VFMADD231PS  Z4, Z6, Z2
 	VFMADD231PS  Z5, Z6, Z3
-	ADDQ         DX, R8
-	ADDQ         BX, R10
-	SUBQ         $0x00000001, R11
-	CMPQ         R11, $0x00000001
-	JGE          loop99
+	ADDQ         DX, R10
+	ADDQ         BX, R11
+	SUBQ         $0x00000001, R12
+	CMPQ         R12, $0x00000001
+	JGE          label243
 
-end99:
+label244:
 	VADDPS  (DI), Z0, Z0
 	VMOVUPS Z0, (SI)
 	VADDPS  64(DI), Z1, Z1
 	VMOVUPS Z1, 64(SI)
-	ADDQ    addRow+80(FP), DI
-	ADDQ    cRow+64(FP), SI
+	ADDQ    addRow+88(FP), DI
+	ADDQ    cRow+72(FP), SI
 	VADDPS  (DI), Z2, Z2
 	VMOVUPS Z2, (SI)
 	VADDPS  64(DI), Z3, Z3
 	VMOVUPS Z3, 64(SI)
-	ADDQ    addRow+80(FP), DI
-	ADDQ    cRow+64(FP), SI
+	ADDQ    addRow+88(FP), DI
+	ADDQ    cRow+72(FP), SI
 	SUBQ    $0x00000002, R9
 	CMPQ    R9, $0x00000002
-	JGE     loop98
+	JGE     label240
 
-end98:
+label241:
 	CMPQ R9, $0x00000001
-	JL   end100
+	JL   label246
 
-loop100:
-	MOVQ       DI, R8
+label245:
 	VXORPS     Z0, Z0, Z0
 	VXORPS     Z1, Z1, Z1
-	PREFETCHT0 (R8)
-	PREFETCHT0 64(R8)
-	ADDQ       addRow+80(FP), R8
-	MOVQ       AX, R8
-	ADDQ       CX, AX
-	MOVQ       b+40(FP), R10
-	MOVQ       k+8(FP), R11
-	CMPQ       R11, $0x00000001
-	JL         end101
+	CMPQ       addRow+88(FP), $0x00000000
+	JE         label247
+	MOVQ       DI, R10
+	PREFETCHT0 (R10)
+	PREFETCHT0 64(R10)
+	ADDQ       addRow+88(FP), R10
 
-loop101:
-	VMOVUPS      (R10), Z2
-	VMOVUPS      64(R10), Z3
-	VBROADCASTSS (R8), Z4
+label247:
+	MOVQ AX, R10
+	ADDQ CX, AX
+	MOVQ b+48(FP), R11
+	MOVQ k+16(FP), R12
+	CMPQ R12, $0x00000001
+	JL   label249
+
+label248:
+	VMOVUPS      (R11), Z2
+	VMOVUPS      64(R11), Z3
+	VBROADCASTSS (R10), Z4
 	VFMADD231PS  Z2, Z4, Z0
 	VFMADD231PS  Z3, Z4, Z1
-	ADDQ         DX, R8
-	ADDQ         BX, R10
-	SUBQ         $0x00000001, R11
-	CMPQ         R11, $0x00000001
-	JGE          loop101
+	ADDQ         DX, R10
+	ADDQ         BX, R11
+	SUBQ         $0x00000001, R12
+	CMPQ         R12, $0x00000001
+	JGE          label248
 
-end101:
+label249:
 	VADDPS  (DI), Z0, Z0
 	VMOVUPS Z0, (SI)
 	VADDPS  64(DI), Z1, Z1
 	VMOVUPS Z1, 64(SI)
-	ADDQ    addRow+80(FP), DI
-	ADDQ    cRow+64(FP), SI
+	ADDQ    addRow+88(FP), DI
+	ADDQ    cRow+72(FP), SI
 	SUBQ    $0x00000001, R9
 	CMPQ    R9, $0x00000001
-	JGE     loop100
+	JGE     label245
 
-end100:
+label246:
+	ADDQ addStep+96(FP), DI
+	DECQ groups+0(FP)
+	JG   group
 	VZEROUPPER
 	RET
 
-// func product3AVX512(m int, k int, a *float32, aRow int, aCol int, b *float32, bRow int, c *float32, cRow int, add *float32, addRow int, ahead *float32, aheadStep int)
+// func product3AVX512(groups int, m int, k int, a *float32, aRow int, aCol int, b *float32, bRow int, c *float32, cRow int, add *float32, addRow int, addStep int, ahead *float32, aheadStep int)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
-TEXT ·product3AVX512(SB), NOSPLIT, $0-104
-	MOVQ a+16(FP), AX
-	MOVQ aRow+24(FP), CX
-	MOVQ aCol+32(FP), DX
-	MOVQ bRow+48(FP), BX
-	MOVQ c+56(FP), SI
-	MOVQ add+72(FP), DI
-	MOVQ ahead+88(FP), R8
-	MOVQ m+0(FP), R9
-	CMPQ R9, $0x00000008
-	JL   end102
+TEXT ·product3AVX512(SB), NOSPLIT, $0-120
+	MOVQ a+24(FP), AX
+	MOVQ aRow+32(FP), CX
+	MOVQ aCol+40(FP), DX
+	MOVQ bRow+56(FP), BX
+	MOVQ c+64(FP), SI
+	MOVQ add+80(FP), DI
+	MOVQ ahead+104(FP), R8
 
-loop102:
-	MOVQ       DI, R10
+group:
+	MOVQ m+8(FP), R9
+	CMPQ R9, $0x00000008
+	JL   label251
+
+label250:
 	VXORPS     Z0, Z0, Z0
 	VXORPS     Z1, Z1, Z1
 	VXORPS     Z2, Z2, Z2
-	PREFETCHT0 (R10)
-	PREFETCHT0 64(R10)
-	PREFETCHT0 128(R10)
-	ADDQ       addRow+80(FP), R10
 	VXORPS     Z3, Z3, Z3
 	VXORPS     Z4, Z4, Z4
 	VXORPS     Z5, Z5, Z5
-	PREFETCHT0 (R10)
-	PREFETCHT0 64(R10)
-	PREFETCHT0 128(R10)
-	ADDQ       addRow+80(FP), R10
 	VXORPS     Z6, Z6, Z6
 	VXORPS     Z7, Z7, Z7
 	VXORPS     Z8, Z8, Z8
-	PREFETCHT0 (R10)
-	PREFETCHT0 64(R10)
-	PREFETCHT0 128(R10)
-	ADDQ       addRow+80(FP), R10
 	VXORPS     Z9, Z9, Z9
 	VXORPS     Z10, Z10, Z10
 	VXORPS     Z11, Z11, Z11
-	PREFETCHT0 (R10)
-	PREFETCHT0 64(R10)
-	PREFETCHT0 128(R10)
-	ADDQ       addRow+80(FP), R10
 	VXORPS     Z12, Z12, Z12
 	VXORPS     Z13, Z13, Z13
 	VXORPS     Z14, Z14, Z14
-	PREFETCHT0 (R10)
-	PREFETCHT0 64(R10)
-	PREFETCHT0 128(R10)
-	ADDQ       addRow+80(FP), R10
 	VXORPS     Z15, Z15, Z15
 	VXORPS     Z16, Z16, Z16
 	VXORPS     Z17, Z17, Z17
-	PREFETCHT0 (R10)
-	PREFETCHT0 64(R10)
-	PREFETCHT0 128(R10)
-	ADDQ       addRow+80(FP), R10
 	VXORPS     Z18, Z18, Z18
 	VXORPS     Z19, Z19, Z19
 	VXORPS     Z20, Z20, Z20
-	PREFETCHT0 (R10)
-	PREFETCHT0 64(R10)
-	PREFETCHT0 128(R10)
-	ADDQ       addRow+80(FP), R10
 	VXORPS     Z21, Z21, Z21
 	VXORPS     Z22, Z22, Z22
 	VXORPS     Z23, Z23, Z23
+	CMPQ       addRow+88(FP), $0x00000000
+	JE         label252
+	MOVQ       DI, R10
 	PREFETCHT0 (R10)
 	PREFETCHT0 64(R10)
 	PREFETCHT0 128(R10)
-	ADDQ       addRow+80(FP), R10
-	MOVQ       AX, R10
-	ADDQ       CX, AX
-	ADDQ       CX, AX
-	ADDQ       CX, AX
-	MOVQ       AX, R11
-	ADDQ       CX, AX
-	ADDQ       CX, AX
-	ADDQ       CX, AX
-	MOVQ       AX, R12
-	ADDQ       CX, AX
-	ADDQ       CX, AX
-	MOVQ       b+40(FP), R13
-	MOVQ       k+8(FP), R14
-	CMPQ       R14, $0x00000004
-	JL         end103
+	ADDQ       addRow+88(FP), R10
+	PREFETCHT0 (R10)
+	PREFETCHT0 64(R10)
+	PREFETCHT0 128(R10)
+	ADDQ       addRow+88(FP), R10
+	PREFETCHT0 (R10)
+	PREFETCHT0 64(R10)
+	PREFETCHT0 128(R10)
+	ADDQ       addRow+88(FP), R10
+	PREFETCHT0 (R10)
+	PREFETCHT0 64(R10)
+	PREFETCHT0 128(R10)
+	ADDQ       addRow+88(FP), R10
+	PREFETCHT0 (R10)
+	PREFETCHT0 64(R10)
+	PREFETCHT0 128(R10)
+	ADDQ       addRow+88(FP), R10
+	PREFETCHT0 (R10)
+	PREFETCHT0 64(R10)
+	PREFETCHT0 128(R10)
+	ADDQ       addRow+88(FP), R10
+	PREFETCHT0 (R10)
+	PREFETCHT0 64(R10)
+	PREFETCHT0 128(R10)
+	ADDQ       addRow+88(FP), R10
+	PREFETCHT0 (R10)
+	PREFETCHT0 64(R10)
+	PREFETCHT0 128(R10)
+	ADDQ       addRow+88(FP), R10
 
-loop103:
+label252:
+	MOVQ AX, R10
+	ADDQ CX, AX
+	ADDQ CX, AX
+	ADDQ CX, AX
+	MOVQ AX, R11
+	ADDQ CX, AX
+	ADDQ CX, AX
+	ADDQ CX, AX
+	MOVQ AX, R12
+	ADDQ CX, AX
+	ADDQ CX, AX
+	MOVQ b+48(FP), R13
+	MOVQ k+16(FP), R14
+	CMPQ R14, $0x00000004
+	JL   label254
+
+label253:
 	PREFETCHT1   (R8)
-	ADDQ         aheadStep+96(FP), R8
+	ADDQ         aheadStep+112(FP), R8
 	VMOVUPS      (R13), Z24
 	VMOVUPS      64(R13), Z25
 	VMOVUPS      128(R13), Z26
@@ -6087,6 +6588,8 @@ loop103:
 	ADDQ         DX, R11
 	ADDQ         DX, R12
 	ADDQ         BX, R13
+	PREFETCHT1   (R8)
+	ADDQ         aheadStep+112(FP), R8
 	VMOVUPS      (R13), Z24
 	VMOVUPS      64(R13), Z25
 	VMOVUPS      128(R13), Z26
@@ -6167,13 +6670,13 @@ loop103:
 	ADDQ         BX, R13
 	SUBQ         $0x00000004, R14
 	CMPQ         R14, $0x00000004
-	JGE          loop103
+	JGE          label253
 
-end103:
+label254:
 	CMPQ R14, $0x00000001
-	JL   end104
+	JL   label256
 
-loop104:
+label255:
 	VMOVUPS      (R13), Z24
 	VMOVUPS      64(R13), Z25
 	VMOVUPS      128(R13), Z26
@@ -6215,390 +6718,411 @@ loop104:
 	ADDQ         BX, R13
 	SUBQ         $0x00000001, R14
 	CMPQ         R14, $0x00000001
-	JGE          loop104
+	JGE          label255
 
-end104:
+label256:
 	VADDPS  (DI), Z0, Z0
 	VMOVUPS Z0, (SI)
 	VADDPS  64(DI), Z1, Z1
 	VMOVUPS Z1, 64(SI)
 	VADDPS  128(DI), Z2, Z2
 	VMOVUPS Z2, 128(SI)
-	ADDQ    addRow+80(FP), DI
-	ADDQ    cRow+64(FP), SI
+	ADDQ    addRow+88(FP), DI
+	ADDQ    cRow+72(FP), SI
 	VADDPS  (DI), Z3, Z3
 	VMOVUPS Z3, (SI)
 	VADDPS  64(DI), Z4, Z4
 	VMOVUPS Z4, 64(SI)
 	VADDPS  128(DI), Z5, Z5
 	VMOVUPS Z5, 128(SI)
-	ADDQ    addRow+80(FP), DI
-	ADDQ    cRow+64(FP), SI
+	ADDQ    addRow+88(FP), DI
+	ADDQ    cRow+72(FP), SI
 	VADDPS  (DI), Z6, Z6
 	VMOVUPS Z6, (SI)
 	VADDPS  64(DI), Z7, Z7
 	VMOVUPS Z7, 64(SI)
 	VADDPS  128(DI), Z8, Z8
 	VMOVUPS Z8, 128(SI)
-	ADDQ    addRow+80(FP), DI
-	ADDQ    cRow+64(FP), SI
+	ADDQ    addRow+88(FP), DI
+	ADDQ    cRow+72(FP), SI
 	VADDPS  (DI), Z9, Z9
 	VMOVUPS Z9, (SI)
 	VADDPS  64(DI), Z10, Z10
 	VMOVUPS Z10, 64(SI)
 	VADDPS  128(DI), Z11, Z11
 	VMOVUPS Z11, 128(SI)
-	ADDQ    addRow+80(FP), DI
-	ADDQ    cRow+64(FP), SI
+	ADDQ    addRow+88(FP), DI
+	ADDQ    cRow+72(FP), SI
 	VADDPS  (DI), Z12, Z12
 	VMOVUPS Z12, (SI)
 	VADDPS  64(DI), Z13, Z13
 	VMOVUPS Z13, 64(SI)
 	VADDPS  128(DI), Z14, Z14
 	VMOVUPS Z14, 128(SI)
-	ADDQ    addRow+80(FP), DI
-	ADDQ    cRow+64(FP), SI
+	ADDQ    addRow+88(FP), DI
+	ADDQ    cRow+72(FP), SI
 	VADDPS  (DI), Z15, Z15
 	VMOVUPS Z15, (SI)
 	VADDPS  64(DI), Z16, Z16
 	VMOVUPS Z16, 64(SI)
 	VADDPS  128(DI), Z17, Z17
 	VMOVUPS Z17, 128(SI)
-	ADDQ    addRow+80(FP), DI
-	ADDQ    cRow+64(FP), SI
+	ADDQ    addRow+88(FP), DI
+	ADDQ    cRow+72(FP), SI
 	VADDPS  (DI), Z18, Z18
 	VMOVUPS Z18, (SI)
 	VADDPS  64(DI), Z19, Z19
 	VMOVUPS Z19, 64(SI)
 	VADDPS  128(DI), Z20, Z20
 	VMOVUPS Z20, 128(SI)
-	ADDQ    addRow+80(FP), DI
-	ADDQ    cRow+64(FP), SI
+	ADDQ    addRow+88(FP), DI
+	ADDQ    cRow+72(FP), SI
 	VADDPS  (DI), Z21, Z21
 	VMOVUPS Z21, (SI)
 	VADDPS  64(DI), Z22, Z22
 	VMOVUPS Z22, 64(SI)
 	VADDPS  128(DI), Z23, Z23
 	VMOVUPS Z23, 128(SI)
-	ADDQ    addRow+80(FP), DI
-	ADDQ    cRow+64(FP), SI
+	ADDQ    addRow+88(FP), DI
+	ADDQ    cRow+72(FP), SI
 	SUBQ    $0x00000008, R9
 	CMPQ    R9, $0x00000008
-	JGE     loop102
+	JGE     label250
 
-end102:
+label251:
 	CMPQ R9, $0x00000004
-	JL   end105
+	JL   label258
 
-loop105:
-	MOVQ       DI, R8
+label257:
 	VXORPS     Z0, Z0, Z0
 	VXORPS     Z1, Z1, Z1
 	VXORPS     Z2, Z2, Z2
-	PREFETCHT0 (R8)
-	PREFETCHT0 64(R8)
-	PREFETCHT0 128(R8)
-	ADDQ       addRow+80(FP), R8
 	VXORPS     Z3, Z3, Z3
 	VXORPS     Z4, Z4, Z4
 	VXORPS     Z5, Z5, Z5
-	PREFETCHT0 (R8)
-	PREFETCHT0 64(R8)
-	PREFETCHT0 128(R8)
-	ADDQ       addRow+80(FP), R8
 	VXORPS     Z6, Z6, Z6
 	VXORPS     Z7, Z7, Z7
 	VXORPS     Z8, Z8, Z8
-	PREFETCHT0 (R8)
-	PREFETCHT0 64(R8)
-	PREFETCHT0 128(R8)
-	ADDQ       addRow+80(FP), R8
 	VXORPS     Z9, Z9, Z9
 	VXORPS     Z10, Z10, Z10
 	VXORPS     Z11, Z11, Z11
-	PREFETCHT0 (R8)
-	PREFETCHT0 64(R8)
-	PREFETCHT0 128(R8)
-	ADDQ       addRow+80(FP), R8
-	MOVQ       AX, R8
-	ADDQ       CX, AX
-	ADDQ       CX, AX
-	ADDQ       CX, AX
-	MOVQ       AX, R10
-	ADDQ       CX, AX
-	MOVQ       b+40(FP), R11
-	MOVQ       k+8(FP), R12
-	CMPQ       R12, $0x00000001
-	JL         end106
+	CMPQ       addRow+88(FP), $0x00000000
+	JE         label259
+	MOVQ       DI, R10
+	PREFETCHT0 (R10)
+	PREFETCHT0 64(R10)
+	PREFETCHT0 128(R10)
+	ADDQ       addRow+88(FP), R10
+	PREFETCHT0 (R10)
+	PREFETCHT0 64(R10)
+	PREFETCHT0 128(R10)
+	ADDQ       addRow+88(FP), R10
+	PREFETCHT0 (R10)
+	PREFETCHT0 64(R10)
+	PREFETCHT0 128(R10)
+	ADDQ       addRow+88(FP), R10
+	PREFETCHT0 (R10)
+	PREFETCHT0 64(R10)
+	PREFETCHT0 128(R10)
+	ADDQ       addRow+88(FP), R10
 
-loop106:
-	VMOVUPS      (R11), Z12
-	VMOVUPS      64(R11), Z13
-	VMOVUPS      128(R11), Z14
-	VBROADCASTSS (R8), Z15
+label259:
+	MOVQ AX, R10
+	ADDQ CX, AX
+	ADDQ CX, AX
+	ADDQ CX, AX
+	MOVQ AX, R11
+	ADDQ CX, AX
+	MOVQ b+48(FP), R12
+	MOVQ k+16(FP), R13
+	CMPQ R13, $0x00000001
+	JL   label261
+
+label260:
+	VMOVUPS      (R12), Z12
+	VMOVUPS      64(R12), Z13
+	VMOVUPS      128(R12), Z14
+	VBROADCASTSS (R10), Z15
 	VFMADD231PS  Z12, Z15, Z0
 	VFMADD231PS  Z13, Z15, Z1
 	VFMADD231PS  Z14, Z15, Z2
-	VBROADCASTSS (R8)(CX*1), Z15
+	VBROADCASTSS (R10)(CX*1), Z15
 	VFMADD231PS  Z12, Z15, Z3
 	VFMADD231PS  Z13, Z15, Z4
 	VFMADD231PS  Z14, Z15, Z5
-	VBROADCASTSS (R8)(CX*2), Z15
+	VBROADCASTSS (R10)(CX*2), Z15
 	VFMADD231PS  Z12, Z15, Z6
 	VFMADD231PS  Z13, Z15, Z7
 	VFMADD231PS  Z14, Z15, Z8
-	VBROADCASTSS (R10), Z15
+	VBROADCASTSS (R11), Z15
 	VFMADD231PS  Z12, Z15, Z9
 	VFMADD231PS  Z13, Z15, Z10
 	VFMADD231PS  Z14, Z15, Z11
-	ADDQ         DX, R8
 	ADDQ         DX, R10
-	ADDQ         BX, R11
-	SUBQ         $0x00000001, R12
-	CMPQ         R12, $0x00000001
-	JGE          loop106
+	ADDQ         DX, R11
+	ADDQ         BX, R12
+	SUBQ         $0x00000001, R13
+	CMPQ         R13, $0x00000001
+	JGE          label260
 
-end106:
+label261:
 	VADDPS  (DI), Z0, Z0
 	VMOVUPS Z0, (SI)
 	VADDPS  64(DI), Z1, Z1
 	VMOVUPS Z1, 64(SI)
 	VADDPS  128(DI), Z2, Z2
 	VMOVUPS Z2, 128(SI)
-	ADDQ    addRow+80(FP), DI
-	ADDQ    cRow+64(FP), SI
+	ADDQ    addRow+88(FP), DI
+	ADDQ    cRow+72(FP), SI
 	VADDPS  (DI), Z3, Z3
 	VMOVUPS Z3, (SI)
 	VADDPS  64(DI), Z4, Z4
 	VMOVUPS Z4, 64(SI)
 	VADDPS  128(DI), Z5, Z5
 	VMOVUPS Z5, 128(SI)
-	ADDQ    addRow+80(FP), DI
-	ADDQ    cRow+64(FP), SI
+	ADDQ    addRow+88(FP), DI
+	ADDQ    cRow+72(FP), SI
 	VADDPS  (DI), Z6, Z6
 	VMOVUPS Z6, (SI)
 	VADDPS  64(DI), Z7, Z7
 	VMOVUPS Z7, 64(SI)
 	VADDPS  128(DI), Z8, Z8
 	VMOVUPS Z8, 128(SI)
-	ADDQ    addRow+80(FP), DI
-	ADDQ    cRow+64(FP), SI
+	ADDQ    addRow+88(FP), DI
+	ADDQ    cRow+72(FP), SI
 	VADDPS  (DI), Z9, Z9
 	VMOVUPS Z9, (SI)
 	VADDPS  64(DI), Z10, Z10
 	VMOVUPS Z10, 64(SI)
 	VADDPS  128(DI), Z11, Z11
 	VMOVUPS Z11, 128(SI)
-	ADDQ    addRow+80(FP), DI
-	ADDQ    cRow+64(FP), SI
+	ADDQ    addRow+88(FP), DI
+	ADDQ    cRow+72(FP), SI
 	SUBQ    $0x00000004, R9
 	CMPQ    R9, $0x00000004
-	JGE     loop105
+	JGE     label257
 
-end105:
+label258:
 	CMPQ R9, $0x00000002
-	JL   end107
+	JL   label263
 
-loop107:
-	MOVQ       DI, R8
+label262:
 	VXORPS     Z0, Z0, Z0
 	VXORPS     Z1, Z1, Z1
 	VXORPS     Z2, Z2, Z2
-	PREFETCHT0 (R8)
-	PREFETCHT0 64(R8)
-	PREFETCHT0 128(R8)
-	ADDQ       addRow+80(FP), R8
 	VXORPS     Z3, Z3, Z3
 	VXORPS     Z4, Z4, Z4
 	VXORPS     Z5, Z5, Z5
-	PREFETCHT0 (R8)
-	PREFETCHT0 64(R8)
-	PREFETCHT0 128(R8)
-	ADDQ       addRow+80(FP), R8
-	MOVQ       AX, R8
-	ADDQ       CX, AX
-	ADDQ       CX, AX
-	MOVQ       b+40(FP), R10
-	MOVQ       k+8(FP), R11
-	CMPQ       R11, $0x00000001
-	JL         end108
+	CMPQ       addRow+88(FP), $0x00000000
+	JE         label264
+	MOVQ       DI, R10
+	PREFETCHT0 (R10)
+	PREFETCHT0 64(R10)
+	PREFETCHT0 128(R10)
+	ADDQ       addRow+88(FP), R10
+	PREFETCHT0 (R10)
+	PREFETCHT0 64(R10)
+	PREFETCHT0 128(R10)
+	ADDQ       addRow+88(FP), R10
 
-loop108:
-	VMOVUPS      (R10), Z6
-	VMOVUPS      64(R10), Z7
-	VMOVUPS      128(R10), Z8
-	VBROADCASTSS (R8), Z9
+label264:
+	MOVQ AX, R10
+	ADDQ CX, AX
+	ADDQ CX, AX
+	MOVQ b+48(FP), R11
+	MOVQ k+16(FP), R12
+	CMPQ R12, $0x00000001
+	JL   label266
+
+label265:
+	VMOVUPS      (R11), Z6
+	VMOVUPS      64(R11), Z7
+	VMOVUPS      128(R11), Z8
+	VBROADCASTSS (R10), Z9
 	VFMADD231PS  Z6, Z9, Z0
 	VFMADD231PS  Z7, Z9, Z1
 	VFMADD231PS  Z8, Z9, Z2
-	VBROADCASTSS (R8)(CX*1), Z9
+	VBROADCASTSS (R10)(CX*1), Z9
 	VFMADD231PS  Z6, Z9, Z3
 	VFMADD231PS  Z7, Z9, Z4
 	VFMADD231PS  Z8, Z9, Z5
-	ADDQ         DX, R8
-	ADDQ         BX, R10
-	SUBQ         $0x00000001, R11
-	CMPQ         R11, $0x00000001
-	JGE          loop108
+	ADDQ         DX, R10
+	ADDQ         BX, R11
+	SUBQ         $0x00000001, R12
+	CMPQ         R12, $0x00000001
+	JGE          label265
 
-end108:
+label266:
 	VADDPS  (DI), Z0, Z0
 	VMOVUPS Z0, (SI)
 	VADDPS  64(DI), Z1, Z1
 	VMOVUPS Z1, 64(SI)
 	VADDPS  128(DI), Z2, Z2
 	VMOVUPS Z2, 128(SI)
-	ADDQ    addRow+80(FP), DI
-	ADDQ    cRow+64(FP), SI
+	ADDQ    addRow+88(FP), DI
+	ADDQ    cRow+72(FP), SI
 	VADDPS  (DI), Z3, Z3
 	VMOVUPS Z3, (SI)
 	VADDPS  64(DI), Z4, Z4
 	VMOVUPS Z4, 64(SI)
 	VADDPS  128(DI), Z5, Z5
 	VMOVUPS Z5, 128(SI)
-	ADDQ    addRow+80(FP), DI
-	ADDQ    cRow+64(FP), SI
+	ADDQ    addRow+88(FP), DI
+	ADDQ    cRow+72(FP), SI
 	SUBQ    $0x00000002, R9
 	CMPQ    R9, $0x00000002
-	JGE     loop107
+	JGE     label262
 
-end107:
+label263:
 	CMPQ R9, $0x00000001
-	JL   end109
+	JL   label268
 
-loop109:
-	MOVQ       DI, R8
+label267:
 	VXORPS     Z0, Z0, Z0
 	VXORPS     Z1, Z1, Z1
 	VXORPS     Z2, Z2, Z2
-	PREFETCHT0 (R8)
-	PREFETCHT0 64(R8)
-	PREFETCHT0 128(R8)
-	ADDQ       addRow+80(FP), R8
-	MOVQ       AX, R8
-	ADDQ       CX, AX
-	MOVQ       b+40(FP), R10
-	MOVQ       k+8(FP), R11
-	CMPQ       R11, $0x00000001
-	JL         end110
+	CMPQ       addRow+88(FP), $0x00000000
+	JE         label269
+	MOVQ       DI, R10
+	PREFETCHT0 (R10)
+	PREFETCHT0 64(R10)
+	PREFETCHT0 128(R10)
+	ADDQ       addRow+88(FP), R10
 
-loop110:
-	VMOVUPS      (R10), Z3
-	VMOVUPS      64(R10), Z4
-	VMOVUPS      128(R10), Z5
-	VBROADCASTSS (R8), Z6
+label269:
+	MOVQ AX, R10
+	ADDQ CX, AX
+	MOVQ b+48(FP), R11
+	MOVQ k+16(FP), R12
+	CMPQ R12, $0x00000001
+	JL   label271
+
+label270:
+	VMOVUPS      (R11), Z3
+	VMOVUPS      64(R11), Z4
+	VMOVUPS      128(R11), Z5
+	VBROADCASTSS (R10), Z6
 	VFMADD231PS  Z3, Z6, Z0
 	VFMADD231PS  Z4, Z6, Z1
 	VFMADD231PS  Z5, Z6, Z2
-	ADDQ         DX, R8
-	ADDQ         BX, R10
-	SUBQ         $0x00000001, R11
-	CMPQ         R11, $0x00000001
-	JGE          loop110
+	ADDQ         DX, R10
+	ADDQ         BX, R11
+	SUBQ         $0x00000001, R12
+	CMPQ         R12, $0x00000001
+	JGE          label270
 
-end110:
+label271:
 	VADDPS  (DI), Z0, Z0
 	VMOVUPS Z0, (SI)
 	VADDPS  64(DI), Z1, Z1
 	VMOVUPS Z1, 64(SI)
 	VADDPS  128(DI), Z2, Z2
 	VMOVUPS Z2, 128(SI)
-	ADDQ    addRow+80(FP), DI
-	ADDQ    cRow+64(FP), SI
+	ADDQ    addRow+88(FP), DI
+	ADDQ    cRow+72(FP), SI
 	SUBQ    $0x00000001, R9
 	CMPQ    R9, $0x00000001
-	JGE     loop109
+	JGE     label267
 
-end109:
+label268:
+	ADDQ addStep+96(FP), DI
+	DECQ groups+0(FP)
+	JG   group
 	VZEROUPPER
 	RET
 
-// func product4AVX512(m int, k int, a *float32, aRow int, aCol int, b *float32, bRow int, c *float32, cRow int, add *float32, addRow int, ahead *float32, aheadStep int)
+// func product4AVX512(groups int, m int, k int, a *float32, aRow int, aCol int, b *float32, bRow int, c *float32, cRow int, add *float32, addRow int, addStep int, ahead *float32, aheadStep int)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
-TEXT ·product4AVX512(SB), NOSPLIT, $0-104
-	MOVQ a+16(FP), AX
-	MOVQ aRow+24(FP), CX
-	MOVQ aCol+32(FP), DX
-	MOVQ bRow+48(FP), BX
-	MOVQ c+56(FP), SI
-	MOVQ add+72(FP), DI
-	MOVQ ahead+88(FP), R8
-	MOVQ m+0(FP), R9
-	CMPQ R9, $0x00000006
-	JL   end111
+TEXT ·product4AVX512(SB), NOSPLIT, $0-120
+	MOVQ a+24(FP), AX
+	MOVQ aRow+32(FP), CX
+	MOVQ aCol+40(FP), DX
+	MOVQ bRow+56(FP), BX
+	MOVQ c+64(FP), SI
+	MOVQ add+80(FP), DI
+	MOVQ ahead+104(FP), R8
 
-loop111:
-	MOVQ       DI, R10
+group:
+	MOVQ m+8(FP), R9
+	CMPQ R9, $0x00000006
+	JL   label273
+
+label272:
 	VXORPS     Z0, Z0, Z0
 	VXORPS     Z1, Z1, Z1
 	VXORPS     Z2, Z2, Z2
 	VXORPS     Z3, Z3, Z3
-	PREFETCHT0 (R10)
-	PREFETCHT0 64(R10)
-	PREFETCHT0 128(R10)
-	PREFETCHT0 192(R10)
-	ADDQ       addRow+80(FP), R10
 	VXORPS     Z4, Z4, Z4
 	VXORPS     Z5, Z5, Z5
 	VXORPS     Z6, Z6, Z6
 	VXORPS     Z7, Z7, Z7
-	PREFETCHT0 (R10)
-	PREFETCHT0 64(R10)
-	PREFETCHT0 128(R10)
-	PREFETCHT0 192(R10)
-	ADDQ       addRow+80(FP), R10
 	VXORPS     Z8, Z8, Z8
 	VXORPS     Z9, Z9, Z9
 	VXORPS     Z10, Z10, Z10
 	VXORPS     Z11, Z11, Z11
-	PREFETCHT0 (R10)
-	PREFETCHT0 64(R10)
-	PREFETCHT0 128(R10)
-	PREFETCHT0 192(R10)
-	ADDQ       addRow+80(FP), R10
 	VXORPS     Z12, Z12, Z12
 	VXORPS     Z13, Z13, Z13
 	VXORPS     Z14, Z14, Z14
 	VXORPS     Z15, Z15, Z15
-	PREFETCHT0 (R10)
-	PREFETCHT0 64(R10)
-	PREFETCHT0 128(R10)
-	PREFETCHT0 192(R10)
-	ADDQ       addRow+80(FP), R10
 	VXORPS     Z16, Z16, Z16
 	VXORPS     Z17, Z17, Z17
 	VXORPS     Z18, Z18, Z18
 	VXORPS     Z19, Z19, Z19
-	PREFETCHT0 (R10)
-	PREFETCHT0 64(R10)
-	PREFETCHT0 128(R10)
-	PREFETCHT0 192(R10)
-	ADDQ       addRow+80(FP), R10
 	VXORPS     Z20, Z20, Z20
 	VXORPS     Z21, Z21, Z21
 	VXORPS     Z22, Z22, Z22
 	VXORPS     Z23, Z23, Z23
+	CMPQ       addRow+88(FP), $0x00000000
+	JE         label274
+	MOVQ       DI, R10
 	PREFETCHT0 (R10)
 	PREFETCHT0 64(R10)
 	PREFETCHT0 128(R10)
 	PREFETCHT0 192(R10)
-	ADDQ       addRow+80(FP), R10
-	MOVQ       AX, R10
-	ADDQ       CX, AX
-	ADDQ       CX, AX
-	ADDQ       CX, AX
-	MOVQ       AX, R11
-	ADDQ       CX, AX
-	ADDQ       CX, AX
-	ADDQ       CX, AX
-	MOVQ       b+40(FP), R12
-	MOVQ       k+8(FP), R13
-	CMPQ       R13, $0x00000004
-	JL         end112
+	ADDQ       addRow+88(FP), R10
+	PREFETCHT0 (R10)
+	PREFETCHT0 64(R10)
+	PREFETCHT0 128(R10)
+	PREFETCHT0 192(R10)
+	ADDQ       addRow+88(FP), R10
+	PREFETCHT0 (R10)
+	PREFETCHT0 64(R10)
+	PREFETCHT0 128(R10)
+	PREFETCHT0 192(R10)
+	ADDQ       addRow+88(FP), R10
+	PREFETCHT0 (R10)
+	PREFETCHT0 64(R10)
+	PREFETCHT0 128(R10)
+	PREFETCHT0 192(R10)
+	ADDQ       addRow+88(FP), R10
+	PREFETCHT0 (R10)
+	PREFETCHT0 64(R10)
+	PREFETCHT0 128(R10)
+	PREFETCHT0 192(R10)
+	ADDQ       addRow+88(FP), R10
+	PREFETCHT0 (R10)
+	PREFETCHT0 64(R10)
+	PREFETCHT0 128(R10)
+	PREFETCHT0 192(R10)
+	ADDQ       addRow+88(FP), R10
 
-loop112:
+label274:
+	MOVQ AX, R10
+	ADDQ CX, AX
+	ADDQ CX, AX
+	ADDQ CX, AX
+	MOVQ AX, R11
+	ADDQ CX, AX
+	ADDQ CX, AX
+	ADDQ CX, AX
+	MOVQ b+48(FP), R12
+	MOVQ k+16(FP), R13
+	CMPQ R13, $0x00000004
+	JL   label276
+
+label275:
 	PREFETCHT1   (R8)
-	ADDQ         aheadStep+96(FP), R8
+	ADDQ         aheadStep+112(FP), R8
 	VMOVUPS      (R12), Z24
 	VMOVUPS      64(R12), Z25
 	VMOVUPS      128(R12), Z26
@@ -6673,6 +7197,8 @@ loop112:
 	ADDQ         DX, R10
 	ADDQ         DX, R11
 	ADDQ         BX, R12
+	PREFETCHT1   (R8)
+	ADDQ         aheadStep+112(FP), R8
 	VMOVUPS      (R12), Z24
 	VMOVUPS      64(R12), Z25
 	VMOVUPS      128(R12), Z26
@@ -6749,13 +7275,13 @@ loop112:
 	ADDQ         BX, R12
 	SUBQ         $0x00000004, R13
 	CMPQ         R13, $0x00000004
-	JGE          loop112
+	JGE          label275
 
-end112:
+label276:
 	CMPQ R13, $0x00000001
-	JL   end113
+	JL   label278
 
-loop113:
+label277:
 	VMOVUPS      (R12), Z24
 	VMOVUPS      64(R12), Z25
 	VMOVUPS      128(R12), Z26
@@ -6795,9 +7321,9 @@ loop113:
 	ADDQ         BX, R12
 	SUBQ         $0x00000001, R13
 	CMPQ         R13, $0x00000001
-	JGE          loop113
+	JGE          label277
 
-end113:
+label278:
 	VADDPS  (DI), Z0, Z0
 	VMOVUPS Z0, (SI)
 	VADDPS  64(DI), Z1, Z1
@@ -6806,8 +7332,8 @@ end113:
 	VMOVUPS Z2, 128(SI)
 	VADDPS  192(DI), Z3, Z3
 	VMOVUPS Z3, 192(SI)
-	ADDQ    addRow+80(FP), DI
-	ADDQ    cRow+64(FP), SI
+	ADDQ    addRow+88(FP), DI
+	ADDQ    cRow+72(FP), SI
 	VADDPS  (DI), Z4, Z4
 	VMOVUPS Z4, (SI)
 	VADDPS  64(DI), Z5, Z5
@@ -6816,8 +7342,8 @@ end113:
 	VMOVUPS Z6, 128(SI)
 	VADDPS  192(DI), Z7, Z7
 	VMOVUPS Z7, 192(SI)
-	ADDQ    addRow+80(FP), DI
-	ADDQ    cRow+64(FP), SI
+	ADDQ    addRow+88(FP), DI
+	ADDQ    cRow+72(FP), SI
 	VADDPS  (DI), Z8, Z8
 	VMOVUPS Z8, (SI)
 	VADDPS  64(DI), Z9, Z9
@@ -6826,8 +7352,8 @@ end113:
 	VMOVUPS Z10, 128(SI)
 	VADDPS  192(DI), Z11, Z11
 	VMOVUPS Z11, 192(SI)
-	ADDQ    addRow+80(FP), DI
-	ADDQ    cRow+64(FP), SI
+	ADDQ    addRow+88(FP), DI
+	ADDQ    cRow+72(FP), SI
 	VADDPS  (DI), Z12, Z12
 	VMOVUPS Z12, (SI)
 	VADDPS  64(DI), Z13, Z13
@@ -6836,8 +7362,8 @@ end113:
 	VMOVUPS Z14, 128(SI)
 	VADDPS  192(DI), Z15, Z15
 	VMOVUPS Z15, 192(SI)
-	ADDQ    addRow+80(FP), DI
-	ADDQ    cRow+64(FP), SI
+	ADDQ    addRow+88(FP), DI
+	ADDQ    cRow+72(FP), SI
 	VADDPS  (DI), Z16, Z16
 	VMOVUPS Z16, (SI)
 	VADDPS  64(DI), Z17, Z17
@@ -6846,8 +7372,8 @@ end113:
 	VMOVUPS Z18, 128(SI)
 	VADDPS  192(DI), Z19, Z19
 	VMOVUPS Z19, 192(SI)
-	ADDQ    addRow+80(FP), DI
-	ADDQ    cRow+64(FP), SI
+	ADDQ    addRow+88(FP), DI
+	ADDQ    cRow+72(FP), SI
 	VADDPS  (DI), Z20, Z20
 	VMOVUPS Z20, (SI)
 	VADDPS  64(DI), Z21, Z21
@@ -6856,98 +7382,102 @@ end113:
 	VMOVUPS Z22, 128(SI)
 	VADDPS  192(DI), Z23, Z23
 	VMOVUPS Z23, 192(SI)
-	ADDQ    addRow+80(FP), DI
-	ADDQ    cRow+64(FP), SI
+	ADDQ    addRow+88(FP), DI
+	ADDQ    cRow+72(FP), SI
 	SUBQ    $0x00000006, R9
 	CMPQ    R9, $0x00000006
-	JGE     loop111
+	JGE     label272
 
-end111:
+label273:
 	CMPQ R9, $0x00000004
-	JL   end114
+	JL   label280
 
-loop114:
-	MOVQ       DI, R8
+label279:
 	VXORPS     Z0, Z0, Z0
 	VXORPS     Z1, Z1, Z1
 	VXORPS     Z2, Z2, Z2
 	VXORPS     Z3, Z3, Z3
-	PREFETCHT0 (R8)
-	PREFETCHT0 64(R8)
-	PREFETCHT0 128(R8)
-	PREFETCHT0 192(R8)
-	ADDQ       addRow+80(FP), R8
 	VXORPS     Z4, Z4, Z4
 	VXORPS     Z5, Z5, Z5
 	VXORPS     Z6, Z6, Z6
 	VXORPS     Z7, Z7, Z7
-	PREFETCHT0 (R8)
-	PREFETCHT0 64(R8)
-	PREFETCHT0 128(R8)
-	PREFETCHT0 192(R8)
-	ADDQ       addRow+80(FP), R8
 	VXORPS     Z8, Z8, Z8
 	VXORPS     Z9, Z9, Z9
 	VXORPS     Z10, Z10, Z10
 	VXORPS     Z11, Z11, Z11
-	PREFETCHT0 (R8)
-	PREFETCHT0 64(R8)
-	PREFETCHT0 128(R8)
-	PREFETCHT0 192(R8)
-	ADDQ       addRow+80(FP), R8
 	VXORPS     Z12, Z12, Z12
 	VXORPS     Z13, Z13, Z13
 	VXORPS     Z14, Z14, Z14
 	VXORPS     Z15, Z15, Z15
-	PREFETCHT0 (R8)
-	PREFETCHT0 64(R8)
-	PREFETCHT0 128(R8)
-	PREFETCHT0 192(R8)
-	ADDQ       addRow+80(FP), R8
-	MOVQ       AX, R8
-	ADDQ       CX, AX
-	ADDQ       CX, AX
-	ADDQ       CX, AX
-	MOVQ       AX, R10
-	ADDQ       CX, AX
-	MOVQ       b+40(FP), R11
-	MOVQ       k+8(FP), R12
-	CMPQ       R12, $0x00000001
-	JL         end115
+	CMPQ       addRow+88(FP), $0x00000000
+	JE         label281
+	MOVQ       DI, R10
+	PREFETCHT0 (R10)
+	PREFETCHT0 64(R10)
+	PREFETCHT0 128(R10)
+	PREFETCHT0 192(R10)
+	ADDQ       addRow+88(FP), R10
+	PREFETCHT0 (R10)
+	PREFETCHT0 64(R10)
+	PREFETCHT0 128(R10)
+	PREFETCHT0 192(R10)
+	ADDQ       addRow+88(FP), R10
+	PREFETCHT0 (R10)
+	PREFETCHT0 64(R10)
+	PREFETCHT0 128(R10)
+	PREFETCHT0 192(R10)
+	ADDQ       addRow+88(FP), R10
+	PREFETCHT0 (R10)
+	PREFETCHT0 64(R10)
+	PREFETCHT0 128(R10)
+	PREFETCHT0 192(R10)
+	ADDQ       addRow+88(FP), R10
 
-loop115:
-	VMOVUPS      (R11), Z16
-	VMOVUPS      64(R11), Z17
-	VMOVUPS      128(R11), Z18
-	VMOVUPS      192(R11), Z19
-	VBROADCASTSS (R8), Z20
+label281:
+	MOVQ AX, R10
+	ADDQ CX, AX
+	ADDQ CX, AX
+	ADDQ CX, AX
+	MOVQ AX, R11
+	ADDQ CX, AX
+	MOVQ b+48(FP), R12
+	MOVQ k+16(FP), R13
+	CMPQ R13, $0x00000001
+	JL   label283
+
+label282:
+	VMOVUPS      (R12), Z16
+	VMOVUPS      64(R12), Z17
+	VMOVUPS      128(R12), Z18
+	VMOVUPS      192(R12), Z19
+	VBROADCASTSS (R10), Z20
 	VFMADD231PS  Z16, Z20, Z0
 	VFMADD231PS  Z17, Z20, Z1
 	VFMADD231PS  Z18, Z20, Z2
 	VFMADD231PS  Z19, Z20, Z3
-	VBROADCASTSS (R8)(CX*1), Z20
+	VBROADCASTSS (R10)(CX*1), Z20
 	VFMADD231PS  Z16, Z20, Z4
 	VFMADD231PS  Z17, Z20, Z5
 	VFMADD231PS  Z18, Z20, Z6
 	VFMADD231PS  Z19, Z20, Z7
-	VBROADCASTSS (R8)(CX*2), Z20
+	VBROADCASTSS (R10)(CX*2), Z20
 	VFMADD231PS  Z16, Z20, Z8
 	VFMADD231PS  Z17, Z20, Z9
 	VFMADD231PS  Z18, Z20, Z10
 	VFMADD231PS  Z19, Z20, Z11
-	VBROADCASTSS (R10), Z20
+	VBROADCASTSS (R11), Z20
 	VFMADD231PS  Z16, Z20, Z12
 	VFMADD231PS  Z17, Z20, Z13
 	VFMADD231PS  Z18, Z20, Z14
 	VFMADD231PS  Z19, Z20, Z15
-	ADDQ         DX, R8
 	ADDQ         DX, R10
-	ADDQ         BX, R11
-	SUBQ         $0x00000001, R12
-	CMPQ         R12, $0x00000001
-	JGE          loop115
+	ADDQ         DX, R11
+	ADDQ         BX, R12
+	SUBQ         $0x00000001, R13
+	CMPQ         R13, $0x00000001
+	JGE          label282
 
-end115:
+label283:
 	VADDPS  (DI), Z0, Z0
 	VMOVUPS Z0, (SI)
 	VADDPS  64(DI), Z1, Z1
@@ -6956,8 +7486,8 @@ end115:
 	VMOVUPS Z2, 128(SI)
 	VADDPS  192(DI), Z3, Z3
 	VMOVUPS Z3, 192(SI)
-	ADDQ    addRow+80(FP), DI
-	ADDQ    cRow+64(FP), SI
+	ADDQ    addRow+88(FP), DI
+	ADDQ    cRow+72(FP), SI
 	VADDPS  (DI), Z4, Z4
 	VMOVUPS Z4, (SI)
 	VADDPS  64(DI), Z5, Z5
@@ -6966,8 +7496,8 @@ end115:
 	VMOVUPS Z6, 128(SI)
 	VADDPS  192(DI), Z7, Z7
 	VMOVUPS Z7, 192(SI)
-	ADDQ    addRow+80(FP), DI
-	ADDQ    cRow+64(FP), SI
+	ADDQ    addRow+88(FP), DI
+	ADDQ    cRow+72(FP), SI
 	VADDPS  (DI), Z8, Z8
 	VMOVUPS Z8, (SI)
 	VADDPS  64(DI), Z9, Z9
@@ -6976,8 +7506,8 @@ end115:
 	VMOVUPS Z10, 128(SI)
 	VADDPS  192(DI), Z11, Z11
 	VMOVUPS Z11, 192(SI)
-	ADDQ    addRow+80(FP), DI
-	ADDQ    cRow+64(FP), SI
+	ADDQ    addRow+88(FP), DI
+	ADDQ    cRow+72(FP), SI
 	VADDPS  (DI), Z12, Z12
 	VMOVUPS Z12, (SI)
 	VADDPS  64(DI), Z13, Z13
@@ -6986,66 +7516,70 @@ end115:
 	VMOVUPS Z14, 128(SI)
 	VADDPS  192(DI), Z15, Z15
 	VMOVUPS Z15, 192(SI)
-	ADDQ    addRow+80(FP), DI
-	ADDQ    cRow+64(FP), SI
+	ADDQ    addRow+88(FP), DI
+	ADDQ    cRow+72(FP), SI
 	SUBQ    $0x00000004, R9
 	CMPQ    R9, $0x00000004
-	JGE     loop114
+	JGE     label279
 
-end114:
+label280:
 	CMPQ R9, $0x00000002
-	JL   end116
+	JL   label285
 
-loop116:
-	MOVQ       DI, R8
+label284:
 	VXORPS     Z0, Z0, Z0
 	VXORPS     Z1, Z1, Z1
 	VXORPS     Z2, Z2, Z2
 	VXORPS     Z3, Z3, Z3
-	PREFETCHT0 (R8)
-	PREFETCHT0 64(R8)
-	PREFETCHT0 128(R8)
-	PREFETCHT0 192(R8)
-	ADDQ       addRow+80(FP), R8
 	VXORPS     Z4, Z4, Z4
 	VXORPS     Z5, Z5, Z5
 	VXORPS     Z6, Z6, Z6
 	VXORPS     Z7, Z7, Z7
-	PREFETCHT0 (R8)
-	PREFETCHT0 64(R8)
-	PREFETCHT0 128(R8)
-	PREFETCHT0 192(R8)
-	ADDQ       addRow+80(FP), R8
-	MOVQ       AX, R8
-	ADDQ       CX, AX
-	ADDQ       CX, AX
-	MOVQ       b+40(FP), R10
-	MOVQ       k+8(FP), R11
-	CMPQ       R11, $0x00000001
-	JL         end117
+	CMPQ       addRow+88(FP), $0x00000000
+	JE         label286
+	MOVQ       DI, R10
+	PREFETCHT0 (R10)
+	PREFETCHT0 64(R10)
+	PREFETCHT0 128(R10)
+	PREFETCHT0 192(R10)
+	ADDQ       addRow+88(FP), R10
+	PREFETCHT0 (R10)
+	PREFETCHT0 64(R10)
+	PREFETCHT0 128(R10)
+	PREFETCHT0 192(R10)
+	ADDQ       addRow+88(FP), R10
 
-loop117:
-	VMOVUPS      (R10), Z8
-	VMOVUPS      64(R10), Z9
-	VMOVUPS      128(R10), Z10
-	VMOVUPS      192(R10), Z11
-	VBROADCASTSS (R8), Z12
+label286:
+	MOVQ AX, R10
+	ADDQ CX, AX
+	ADDQ CX, AX
+	MOVQ b+48(FP), R11
+	MOVQ k+16(FP), R12
+	CMPQ R12, $0x00000001
+	JL   label288
+
+label287:
+	VMOVUPS      (R11), Z8
+	VMOVUPS      64(R11), Z9
+	VMOVUPS      128(R11), Z10
+	VMOVUPS      192(R11), Z11
+	VBROADCASTSS (R10), Z12
 	VFMADD231PS  Z8, Z12, Z0
 	VFMADD231PS  Z9, Z12, Z1
 	VFMADD231PS  Z10, Z12, Z2
 	VFMADD231PS  Z11, Z12, Z3
-	VBROADCASTSS (R8)(CX*1), Z12
+	VBROADCASTSS (R10)(CX*1), Z12
 	VFMADD231PS  Z8, Z12, Z4
 	VFMADD231PS  Z9, Z12, Z5
 	VFMADD231PS  Z10, Z12, Z6
 	VFMADD231PS  Z11, Z12, Z7
-	ADDQ         DX, R8
-	ADDQ         BX, R10
-	SUBQ         $0x00000001, R11
-	CMPQ         R11, $0x00000001
-	JGE          loop117
+	ADDQ         DX, R10
+	ADDQ         BX, R11
+	SUBQ         $0x00000001, R12
+	CMPQ         R12, $0x00000001
+	JGE          label287
 
-end117:
+label288:
 	VADDPS  (DI), Z0, Z0
 	VMOVUPS Z0, (SI)
 	VADDPS  64(DI), Z1, Z1
@@ -7054,8 +7588,8 @@ end117:
 	VMOVUPS Z2, 128(SI)
 	VADDPS  192(DI), Z3, Z3
 	VMOVUPS Z3, 192(SI)
-	ADDQ    addRow+80(FP), DI
-	ADDQ    cRow+64(FP), SI
+	ADDQ    addRow+88(FP), DI
+	ADDQ    cRow+72(FP), SI
 	VADDPS  (DI), Z4, Z4
 	VMOVUPS Z4, (SI)
 	VADDPS  64(DI), Z5, Z5
@@ -7064,51 +7598,55 @@ end117:
 	VMOVUPS Z6, 128(SI)
 	VADDPS  192(DI), Z7, Z7
 	VMOVUPS Z7, 192(SI)
-	ADDQ    addRow+80(FP), DI
-	ADDQ    cRow+64(FP), SI
+	ADDQ    addRow+88(FP), DI
+	ADDQ    cRow+72(FP), SI
 	SUBQ    $0x00000002, R9
 	CMPQ    R9, $0x00000002
-	JGE     loop116
+	JGE     label284
 
-end116:
+label285:
 	CMPQ R9, $0x00000001
-	JL   end118
+	JL   label290
 
-loop118:
-	MOVQ       DI, R8
+label289:
 	VXORPS     Z0, Z0, Z0
 	VXORPS     Z1, Z1, Z1
 	VXORPS     Z2, Z2, Z2
 	VXORPS     Z3, Z3, Z3
-	PREFETCHT0 (R8)
-	PREFETCHT0 64(R8)
-	PREFETCHT0 128(R8)
-	PREFETCHT0 192(R8)
-	ADDQ       addRow+80(FP), R8
-	MOVQ       AX, R8
-	ADDQ       CX, AX
-	MOVQ       b+40(FP), R10
-	MOVQ       k+8(FP), R11
-	CMPQ       R11, $0x00000001
-	JL         end119
+	CMPQ       addRow+88(FP), $0x00000000
+	JE         label291
+	MOVQ       DI, R10
+	PREFETCHT0 (R10)
+	PREFETCHT0 64(R10)
+	PREFETCHT0 128(R10)
+	PREFETCHT0 192(R10)
+	ADDQ       addRow+88(FP), R10
 
-loop119:
-	VMOVUPS      (R10), Z4
-	VMOVUPS      64(R10), Z5
-	VMOVUPS      128(R10), Z6
-	VMOVUPS      192(R10), Z7
-	VBROADCASTSS (R8), Z8
+label291:
+	MOVQ AX, R10
+	ADDQ CX, AX
+	MOVQ b+48(FP), R11
+	MOVQ k+16(FP), R12
+	CMPQ R12, $0x00000001
+	JL   label293
+
+label292:
+	VMOVUPS      (R11), Z4
+	VMOVUPS      64(R11), Z5
+	VMOVUPS      128(R11), Z6
+	VMOVUPS      192(R11), Z7
+	VBROADCASTSS (R10), Z8
 	VFMADD231PS  Z4, Z8, Z0
 	VFMADD231PS  Z5, Z8, Z1
 	VFMADD231PS  Z6, Z8, Z2
 	VFMADD231PS  Z7, Z8, Z3
-	ADDQ         DX, R8
-	ADDQ         BX, R10
-	SUBQ         $0x00000001, R11
-	CMPQ         R11, $0x00000001
-	JGE          loop119
+	ADDQ         DX, R10
+	ADDQ         BX, R11
+	SUBQ         $0x00000001, R12
+	CMPQ         R12, $0x00000001
+	JGE          label292
 
-end119:
+label293:
 	VADDPS  (DI), Z0, Z0
 	VMOVUPS Z0, (SI)
 	VADDPS  64(DI), Z1, Z1
@@ -7117,13 +7655,16 @@ end119:
 	VMOVUPS Z2, 128(SI)
 	VADDPS  192(DI), Z3, Z3
 	VMOVUPS Z3, 192(SI)
-	ADDQ    addRow+80(FP), DI
-	ADDQ    cRow+64(FP), SI
+	ADDQ    addRow+88(FP), DI
+	ADDQ    cRow+72(FP), SI
 	SUBQ    $0x00000001, R9
 	CMPQ    R9, $0x00000001
-	JGE     loop118
+	JGE     label289
 
-end118:
+label290:
+	ADDQ addStep+96(FP), DI
+	DECQ groups+0(FP)
+	JG   group
 	VZEROUPPER
 	RET
 
@@ -7145,9 +7686,9 @@ TEXT ·copyAVX512(SB), NOSPLIT, $192-48
 aReady:
 	LEAQ (BX)(BX*2), SI
 	CMPQ AX, $0x00000040
-	JL   end120
+	JL   label295
 
-loop120:
+label294:
 	VMOVUPS (DX), Z0
 	VMOVUPS (DX)(BX*1), Z1
 	VMOVUPS (DX)(BX*2), Z2
@@ -7160,22 +7701,22 @@ loop120:
 	ADDQ    $0x00000100, CX
 	SUBQ    $0x00000040, AX
 	CMPQ    AX, $0x00000040
-	JGE     loop120
+	JGE     label294
 
-end120:
+label295:
 	CMPQ AX, $0x00000010
-	JL   end121
+	JL   label297
 
-loop121:
+label296:
 	VMOVUPS (DX), Z0
 	VMOVUPS Z0, (CX)
 	LEAQ    (DX)(BX*1), DX
 	ADDQ    $0x00000040, CX
 	SUBQ    $0x00000010, AX
 	CMPQ    AX, $0x00000010
-	JGE     loop121
+	JGE     label296
 
-end121:
+label297:
 	TESTQ        AX, AX
 	JZ           done
 	VMOVQ        AX, X0
@@ -7208,9 +7749,9 @@ TEXT ·absAVX512(SB), NOSPLIT, $192-48
 aReady:
 	LEAQ (BX)(BX*2), SI
 	CMPQ AX, $0x00000040
-	JL   end122
+	JL   label299
 
-loop122:
+label298:
 	VMOVUPS c7fffffff<>+0(SB), Z0
 	VMOVUPS (DX), Z1
 	VANDPS  Z0, Z1, Z1
@@ -7228,13 +7769,13 @@ loop122:
 	ADDQ    $0x00000100, CX
 	SUBQ    $0x00000040, AX
 	CMPQ    AX, $0x00000040
-	JGE     loop122
+	JGE     label298
 
-end122:
+label299:
 	CMPQ AX, $0x00000010
-	JL   end123
+	JL   label301
 
-loop123:
+label300:
 	VMOVUPS (DX), Z0
 	VANDPS  c7fffffff<>+0(SB), Z0, Z0
 	VMOVUPS Z0, (CX)
@@ -7242,9 +7783,9 @@ loop123:
 	ADDQ    $0x00000040, CX
 	SUBQ    $0x00000010, AX
 	CMPQ    AX, $0x00000010
-	JGE     loop123
+	JGE     label300
 
-end123:
+label301:
 	TESTQ        AX, AX
 	JZ           done
 	VMOVQ        AX, X0
@@ -7278,9 +7819,9 @@ TEXT ·sqrtAVX512(SB), NOSPLIT, $192-48
 aReady:
 	LEAQ (BX)(BX*2), SI
 	CMPQ AX, $0x00000040
-	JL   end124
+	JL   label303
 
-loop124:
+label302:
 	VSQRTPS (DX), Z0
 	VSQRTPS (DX)(BX*1), Z1
 	VSQRTPS (DX)(BX*2), Z2
@@ -7293,22 +7834,22 @@ loop124:
 	ADDQ    $0x00000100, CX
 	SUBQ    $0x00000040, AX
 	CMPQ    AX, $0x00000040
-	JGE     loop124
+	JGE     label302
 
-end124:
+label303:
 	CMPQ AX, $0x00000010
-	JL   end125
+	JL   label305
 
-loop125:
+label304:
 	VSQRTPS (DX), Z0
 	VMOVUPS Z0, (CX)
 	LEAQ    (DX)(BX*1), DX
 	ADDQ    $0x00000040, CX
 	SUBQ    $0x00000010, AX
 	CMPQ    AX, $0x00000010
-	JGE     loop125
+	JGE     label304
 
-end125:
+label305:
 	TESTQ        AX, AX
 	JZ           done
 	VMOVQ        AX, X0
@@ -7341,9 +7882,9 @@ TEXT ·floorAVX512(SB), NOSPLIT, $192-48
 aReady:
 	LEAQ (BX)(BX*2), SI
 	CMPQ AX, $0x00000040
-	JL   end126
+	JL   label307
 
-loop126:
+label306:
 	VRNDSCALEPS $0x09, (DX), Z0
 	VRNDSCALEPS $0x09, (DX)(BX*1), Z1
 	VRNDSCALEPS $0x09, (DX)(BX*2), Z2
@@ -7356,22 +7897,22 @@ loop126:
 	ADDQ        $0x00000100, CX
 	SUBQ        $0x00000040, AX
 	CMPQ        AX, $0x00000040
-	JGE         loop126
+	JGE         label306
 
-end126:
+label307:
 	CMPQ AX, $0x00000010
-	JL   end127
+	JL   label309
 
-loop127:
+label308:
 	VRNDSCALEPS $0x09, (DX), Z0
 	VMOVUPS     Z0, (CX)
 	LEAQ        (DX)(BX*1), DX
 	ADDQ        $0x00000040, CX
 	SUBQ        $0x00000010, AX
 	CMPQ        AX, $0x00000010
-	JGE         loop127
+	JGE         label308
 
-end127:
+label309:
 	TESTQ        AX, AX
 	JZ           done
 	VMOVQ        AX, X0
@@ -7404,20 +7945,20 @@ TEXT ·expAVX512(SB), NOSPLIT, $192-48
 aReady:
 	LEAQ (BX)(BX*2), SI
 	CMPQ AX, $0x00000040
-	JL   end128
+	JL   label311
 
-loop128:
-	VMOVUPS     cc2b00000<>+0(SB), Z0
+label310:
+	VMOVUPS     cc2dc0000<>+0(SB), Z0
 	VMAXPS      (DX), Z0, Z1
 	VMAXPS      (DX)(BX*1), Z0, Z2
 	VMAXPS      (DX)(BX*2), Z0, Z3
 	VMAXPS      (DX)(SI*1), Z0, Z0
-	VMOVUPS     c42b20000<>+0(SB), Z4
+	VMOVUPS     c42dc0000<>+0(SB), Z4
 	VMINPS      Z1, Z4, Z1
 	VMINPS      Z2, Z4, Z2
 	VMINPS      Z3, Z4, Z3
 	VMINPS      Z0, Z4, Z0
-	VMOVUPS     c4b40007f<>+0(SB), Z4
+	VMOVUPS     c48c00000<>+0(SB), Z4
 	VMOVAPS     Z4, Z5
 	VMOVAPS     Z4, Z6
 	VMOVAPS     Z4, Z7
@@ -7427,7 +7968,7 @@ loop128:
 	VFMADD231PS Z8, Z2, Z6
 	VFMADD231PS Z8, Z3, Z7
 	VFMADD231PS Z8, Z0, Z4
-	VMOVUPS     c4b40007f<>+0(SB), Z8
+	VMOVUPS     c48c00000<>+0(SB), Z8
 	VSUBPS      Z8, Z5, Z9
 	VSUBPS      Z8, Z6, Z10
 	VSUBPS      Z8, Z7, Z11
@@ -7442,44 +7983,35 @@ loop128:
 	VFMADD231PS Z12, Z10, Z2
 	VFMADD231PS Z12, Z11, Z3
 	VFMADD231PS Z12, Z8, Z0
-	VMOVUPS     c3c07d3be<>+0(SB), Z8
-	VMOVAPS     Z8, Z9
-	VMOVAPS     Z8, Z10
-	VMOVAPS     Z8, Z11
-	VMOVAPS     Z8, Z8
-	VMOVUPS     c3d2b9da5<>+0(SB), Z12
-	VFMADD213PS Z12, Z1, Z9
-	VFMADD213PS Z12, Z2, Z10
-	VFMADD213PS Z12, Z3, Z11
-	VFMADD213PS Z12, Z0, Z8
-	VMOVUPS     c3e2aad38<>+0(SB), Z12
-	VFMADD213PS Z12, Z1, Z9
-	VFMADD213PS Z12, Z2, Z10
-	VFMADD213PS Z12, Z3, Z11
-	VFMADD213PS Z12, Z0, Z8
-	VMOVUPS     c3efffee1<>+0(SB), Z12
-	VFMADD213PS Z12, Z1, Z9
-	VFMADD213PS Z12, Z2, Z10
-	VFMADD213PS Z12, Z3, Z11
-	VFMADD213PS Z12, Z0, Z8
-	VMOVUPS     c3f7ffffb<>+0(SB), Z12
-	VFMADD213PS Z12, Z1, Z9
-	VFMADD213PS Z12, Z2, Z10
-	VFMADD213PS Z12, Z3, Z11
-	VFMADD213PS Z12, Z0, Z8
-	VMOVUPS     c3f800000<>+0(SB), Z12
-	VFMADD213PS Z12, Z1, Z9
-	VFMADD213PS Z12, Z2, Z10
-	VFMADD213PS Z12, Z3, Z11
-	VFMADD213PS Z12, Z0, Z8
-	VPSLLD      $0x17, Z5, Z0
-	VPSLLD      $0x17, Z6, Z1
-	VPSLLD      $0x17, Z7, Z2
-	VPSLLD      $0x17, Z4, Z3
-	VMULPS      Z0, Z9, Z0
-	VMULPS      Z1, Z10, Z1
-	VMULPS      Z2, Z11, Z2
-	VMULPS      Z3, Z8, Z3
+	VMOVUPS     roots<>+0(SB), Z12
+	VMOVUPS     roots<>+64(SB), Z13
+	VPERMI2PS   Z13, Z12, Z5
+	VPERMI2PS   Z13, Z12, Z6
+	VPERMI2PS   Z13, Z12, Z7
+	VPERMI2PS   Z13, Z12, Z4
+	VMOVUPS     c3f000000<>+0(SB), Z12
+	VMOVAPS     Z12, Z13
+	VMOVAPS     Z12, Z14
+	VMOVAPS     Z12, Z15
+	VMOVAPS     Z12, Z12
+	VMOVUPS     c3f80007b<>+0(SB), Z16
+	VFMADD213PS Z16, Z1, Z13
+	VFMADD213PS Z16, Z2, Z14
+	VFMADD213PS Z16, Z3, Z15
+	VFMADD213PS Z16, Z0, Z12
+	VMOVUPS     c3f800000<>+0(SB), Z16
+	VFMADD213PS Z16, Z1, Z13
+	VFMADD213PS Z16, Z2, Z14
+	VFMADD213PS Z16, Z3, Z15
+	VFMADD213PS Z16, Z0, Z12
+	VSCALEFPS   Z9, Z5, Z0
+	VSCALEFPS   Z10, Z6, Z1
+	VSCALEFPS   Z11, Z7, Z2
+	VSCALEFPS   Z8, Z4, Z3
+	VMULPS      Z0, Z13, Z0
+	VMULPS      Z1, Z14, Z1
+	VMULPS      Z2, Z15, Z2
+	VMULPS      Z3, Z12, Z3
 	VMOVUPS     Z0, (CX)
 	VMOVUPS     Z1, 64(CX)
 	VMOVUPS     Z2, 128(CX)
@@ -7488,38 +8020,38 @@ loop128:
 	ADDQ        $0x00000100, CX
 	SUBQ        $0x00000040, AX
 	CMPQ        AX, $0x00000040
-	JGE         loop128
+	JGE         label310
 
-end128:
+label311:
 	CMPQ AX, $0x00000010
-	JL   end129
+	JL   label313
 
-loop129:
-	VMOVUPS     cc2b00000<>+0(SB), Z0
+label312:
+	VMOVUPS     cc2dc0000<>+0(SB), Z0
 	VMAXPS      (DX), Z0, Z0
-	VMOVUPS     c42b20000<>+0(SB), Z1
+	VMOVUPS     c42dc0000<>+0(SB), Z1
 	VMINPS      Z0, Z1, Z1
-	VMOVUPS     c4b40007f<>+0(SB), Z0
+	VMOVUPS     c48c00000<>+0(SB), Z0
 	VFMADD231PS c3fb8aa3b<>+0(SB), Z1, Z0
-	VSUBPS      c4b40007f<>+0(SB), Z0, Z2
+	VSUBPS      c48c00000<>+0(SB), Z0, Z2
 	VFMADD231PS cbf317218<>+0(SB), Z2, Z1
 	VFMADD231PS c3102e308<>+0(SB), Z2, Z1
-	VMOVUPS     c3c07d3be<>+0(SB), Z2
-	VFMADD213PS c3d2b9da5<>+0(SB), Z1, Z2
-	VFMADD213PS c3e2aad38<>+0(SB), Z1, Z2
-	VFMADD213PS c3efffee1<>+0(SB), Z1, Z2
-	VFMADD213PS c3f7ffffb<>+0(SB), Z1, Z2
-	VFMADD213PS c3f800000<>+0(SB), Z1, Z2
-	VPSLLD      $0x17, Z0, Z0
-	VMULPS      Z0, Z2, Z0
+	VMOVUPS     roots<>+0(SB), Z3
+	VMOVUPS     roots<>+64(SB), Z4
+	VPERMI2PS   Z4, Z3, Z0
+	VMOVUPS     c3f000000<>+0(SB), Z3
+	VFMADD213PS c3f80007b<>+0(SB), Z1, Z3
+	VFMADD213PS c3f800000<>+0(SB), Z1, Z3
+	VSCALEFPS   Z2, Z0, Z0
+	VMULPS      Z0, Z3, Z0
 	VMOVUPS     Z0, (CX)
 	LEAQ        (DX)(BX*1), DX
 	ADDQ        $0x00000040, CX
 	SUBQ        $0x00000010, AX
 	CMPQ        AX, $0x00000010
-	JGE         loop129
+	JGE         label312
 
-end129:
+label313:
 	TESTQ        AX, AX
 	JZ           done
 	VMOVQ        AX, X0
@@ -7527,28 +8059,102 @@ end129:
 	VPCMPGTD     indices<>+0(SB), Z0, K1
 	VMOVUPS.Z    (DX), K1, Z0
 	VMOVUPS      Z0, 128(SP)
-	VMOVUPS      cc2b00000<>+0(SB), Z0
+	VMOVUPS      cc2dc0000<>+0(SB), Z0
 	VMAXPS       128(SP), Z0, Z0
-	VMOVUPS      c42b20000<>+0(SB), Z1
+	VMOVUPS      c42dc0000<>+0(SB), Z1
 	VMINPS       Z0, Z1, Z1
-	VMOVUPS      c4b40007f<>+0(SB), Z0
+	VMOVUPS      c48c00000<>+0(SB), Z0
 	VFMADD231PS  c3fb8aa3b<>+0(SB), Z1, Z0
-	VSUBPS       c4b40007f<>+0(SB), Z0, Z2
+	VSUBPS       c48c00000<>+0(SB), Z0, Z2
 	VFMADD231PS  cbf317218<>+0(SB), Z2, Z1
 	VFMADD231PS  c3102e308<>+0(SB), Z2, Z1
-	VMOVUPS      c3c07d3be<>+0(SB), Z2
-	VFMADD213PS  c3d2b9da5<>+0(SB), Z1, Z2
-	VFMADD213PS  c3e2aad38<>+0(SB), Z1, Z2
-	VFMADD213PS  c3efffee1<>+0(SB), Z1, Z2
-	VFMADD213PS  c3f7ffffb<>+0(SB), Z1, Z2
-	VFMADD213PS  c3f800000<>+0(SB), Z1, Z2
-	VPSLLD       $0x17, Z0, Z0
-	VMULPS       Z0, Z2, Z0
+	VMOVUPS      roots<>+0(SB), Z3
+	VMOVUPS      roots<>+64(SB), Z4
+	VPERMI2PS    Z4, Z3, Z0
+	VMOVUPS      c3f000000<>+0(SB), Z3
+	VFMADD213PS  c3f80007b<>+0(SB), Z1, Z3
+	VFMADD213PS  c3f800000<>+0(SB), Z1, Z3
+	VSCALEFPS    Z2, Z0, Z0
+	VMULPS       Z0, Z3, Z0
 	VMOVUPS      Z0, K1, (CX)
 
 done:
 	VZEROUPPER
 	RET
+
+DATA cc2dc0000<>+0(SB)/8, $0xc2dc0000c2dc0000
+DATA cc2dc0000<>+8(SB)/8, $0xc2dc0000c2dc0000
+DATA cc2dc0000<>+16(SB)/8, $0xc2dc0000c2dc0000
+DATA cc2dc0000<>+24(SB)/8, $0xc2dc0000c2dc0000
+DATA cc2dc0000<>+32(SB)/8, $0xc2dc0000c2dc0000
+DATA cc2dc0000<>+40(SB)/8, $0xc2dc0000c2dc0000
+DATA cc2dc0000<>+48(SB)/8, $0xc2dc0000c2dc0000
+DATA cc2dc0000<>+56(SB)/8, $0xc2dc0000c2dc0000
+GLOBL cc2dc0000<>(SB), RODATA|NOPTR, $64
+
+DATA c42dc0000<>+0(SB)/8, $0x42dc000042dc0000
+DATA c42dc0000<>+8(SB)/8, $0x42dc000042dc0000
+DATA c42dc0000<>+16(SB)/8, $0x42dc000042dc0000
+DATA c42dc0000<>+24(SB)/8, $0x42dc000042dc0000
+DATA c42dc0000<>+32(SB)/8, $0x42dc000042dc0000
+DATA c42dc0000<>+40(SB)/8, $0x42dc000042dc0000
+DATA c42dc0000<>+48(SB)/8, $0x42dc000042dc0000
+DATA c42dc0000<>+56(SB)/8, $0x42dc000042dc0000
+GLOBL c42dc0000<>(SB), RODATA|NOPTR, $64
+
+DATA c48c00000<>+0(SB)/8, $0x48c0000048c00000
+DATA c48c00000<>+8(SB)/8, $0x48c0000048c00000
+DATA c48c00000<>+16(SB)/8, $0x48c0000048c00000
+DATA c48c00000<>+24(SB)/8, $0x48c0000048c00000
+DATA c48c00000<>+32(SB)/8, $0x48c0000048c00000
+DATA c48c00000<>+40(SB)/8, $0x48c0000048c00000
+DATA c48c00000<>+48(SB)/8, $0x48c0000048c00000
+DATA c48c00000<>+56(SB)/8, $0x48c0000048c00000
+GLOBL c48c00000<>(SB), RODATA|NOPTR, $64
+
+DATA roots<>+0(SB)/4, $0x3f800000
+DATA roots<>+4(SB)/4, $0x3f82cd87
+DATA roots<>+8(SB)/4, $0x3f85aac3
+DATA roots<>+12(SB)/4, $0x3f88980f
+DATA roots<>+16(SB)/4, $0x3f8b95c2
+DATA roots<>+20(SB)/4, $0x3f8ea43a
+DATA roots<>+24(SB)/4, $0x3f91c3d3
+DATA roots<>+28(SB)/4, $0x3f94f4f0
+DATA roots<>+32(SB)/4, $0x3f9837f0
+DATA roots<>+36(SB)/4, $0x3f9b8d3a
+DATA roots<>+40(SB)/4, $0x3f9ef532
+DATA roots<>+44(SB)/4, $0x3fa27043
+DATA roots<>+48(SB)/4, $0x3fa5fed7
+DATA roots<>+52(SB)/4, $0x3fa9a15b
+DATA roots<>+56(SB)/4, $0x3fad583f
+DATA roots<>+60(SB)/4, $0x3fb123f6
+DATA roots<>+64(SB)/4, $0x3fb504f3
+DATA roots<>+68(SB)/4, $0x3fb8fbaf
+DATA roots<>+72(SB)/4, $0x3fbd08a4
+DATA roots<>+76(SB)/4, $0x3fc12c4d
+DATA roots<>+80(SB)/4, $0x3fc5672a
+DATA roots<>+84(SB)/4, $0x3fc9b9be
+DATA roots<>+88(SB)/4, $0x3fce248c
+DATA roots<>+92(SB)/4, $0x3fd2a81e
+DATA roots<>+96(SB)/4, $0x3fd744fd
+DATA roots<>+100(SB)/4, $0x3fdbfbb8
+DATA roots<>+104(SB)/4, $0x3fe0ccdf
+DATA roots<>+108(SB)/4, $0x3fe5b907
+DATA roots<>+112(SB)/4, $0x3feac0c7
+DATA roots<>+116(SB)/4, $0x3fefe4ba
+DATA roots<>+120(SB)/4, $0x3ff5257d
+DATA roots<>+124(SB)/4, $0x3ffa83b3
+GLOBL roots<>(SB), RODATA|NOPTR, $128
+
+DATA c3f80007b<>+0(SB)/8, $0x3f80007b3f80007b
+DATA c3f80007b<>+8(SB)/8, $0x3f80007b3f80007b
+DATA c3f80007b<>+16(SB)/8, $0x3f80007b3f80007b
+DATA c3f80007b<>+24(SB)/8, $0x3f80007b3f80007b
+DATA c3f80007b<>+32(SB)/8, $0x3f80007b3f80007b
+DATA c3f80007b<>+40(SB)/8, $0x3f80007b3f80007b
+DATA c3f80007b<>+48(SB)/8, $0x3f80007b3f80007b
+DATA c3f80007b<>+56(SB)/8, $0x3f80007b3f80007b
+GLOBL c3f80007b<>(SB), RODATA|NOPTR, $64
 
 // func logAVX512(n int, out *float32, a *float32, b *float32, c *float32, scalars int)
 // Requires: AVX, AVX512F
@@ -7568,9 +8174,9 @@ TEXT ·logAVX512(SB), NOSPLIT, $192-48
 aReady:
 	LEAQ (BX)(BX*2), SI
 	CMPQ AX, $0x00000030
-	JL   end130
+	JL   label315
 
-loop130:
+label314:
 	VMOVUPS     c3f3504f3<>+0(SB), Z0
 	VMOVUPS     (DX), Z11
 	VPSUBD      Z0, Z11, Z11
@@ -7680,13 +8286,13 @@ loop130:
 	ADDQ        $0x000000c0, CX
 	SUBQ        $0x00000030, AX
 	CMPQ        AX, $0x00000030
-	JGE         loop130
+	JGE         label314
 
-end130:
+label315:
 	CMPQ AX, $0x00000010
-	JL   end131
+	JL   label317
 
-loop131:
+label316:
 	VMOVUPS     (DX), Z0
 	VPSUBD      c3f3504f3<>+0(SB), Z0, Z0
 	VPSRAD      $0x17, Z0, Z0
@@ -7722,9 +8328,9 @@ loop131:
 	ADDQ        $0x00000040, CX
 	SUBQ        $0x00000010, AX
 	CMPQ        AX, $0x00000010
-	JGE         loop131
+	JGE         label316
 
-end131:
+label317:
 	TESTQ        AX, AX
 	JZ           done
 	VMOVQ        AX, X0
@@ -7786,9 +8392,9 @@ TEXT ·sinAVX512(SB), NOSPLIT, $192-48
 aReady:
 	LEAQ (BX)(BX*2), SI
 	CMPQ AX, $0x00000030
-	JL   end132
+	JL   label319
 
-loop132:
+label318:
 	VMOVUPS     (DX), Z0
 	VMOVUPS     (DX)(BX*1), Z1
 	VMOVUPS     (DX)(BX*2), Z2
@@ -7870,13 +8476,13 @@ loop132:
 	ADDQ        $0x000000c0, CX
 	SUBQ        $0x00000030, AX
 	CMPQ        AX, $0x00000030
-	JGE         loop132
+	JGE         label318
 
-end132:
+label319:
 	CMPQ AX, $0x00000010
-	JL   end133
+	JL   label321
 
-loop133:
+label320:
 	VMOVUPS     (DX), Z0
 	VMOVUPS     c00000000<>+0(SB), Z1
 	VFMADD132PS c3ea2f983<>+0(SB), Z1, Z0
@@ -7905,9 +8511,9 @@ loop133:
 	ADDQ        $0x00000040, CX
 	SUBQ        $0x00000010, AX
 	CMPQ        AX, $0x00000010
-	JGE         loop133
+	JGE         label320
 
-end133:
+label321:
 	TESTQ        AX, AX
 	JZ           done
 	VMOVQ        AX, X0
@@ -7962,9 +8568,9 @@ TEXT ·cosAVX512(SB), NOSPLIT, $192-48
 aReady:
 	LEAQ (BX)(BX*2), SI
 	CMPQ AX, $0x00000030
-	JL   end134
+	JL   label323
 
-loop134:
+label322:
 	VMOVUPS     (DX), Z0
 	VMOVUPS     (DX)(BX*1), Z1
 	VMOVUPS     (DX)(BX*2), Z2
@@ -8046,13 +8652,13 @@ loop134:
 	ADDQ        $0x000000c0, CX
 	SUBQ        $0x00000030, AX
 	CMPQ        AX, $0x00000030
-	JGE         loop134
+	JGE         label322
 
-end134:
+label323:
 	CMPQ AX, $0x00000010
-	JL   end135
+	JL   label325
 
-loop135:
+label324:
 	VMOVUPS     (DX), Z0
 	VMOVUPS     c3f000000<>+0(SB), Z1
 	VFMADD132PS c3ea2f983<>+0(SB), Z1, Z0
@@ -8081,9 +8687,9 @@ loop135:
 	ADDQ        $0x00000040, CX
 	SUBQ        $0x00000010, AX
 	CMPQ        AX, $0x00000010
-	JGE         loop135
+	JGE         label324
 
-end135:
+label325:
 	TESTQ        AX, AX
 	JZ           done
 	VMOVQ        AX, X0
@@ -8138,9 +8744,9 @@ TEXT ·tanhAVX512(SB), NOSPLIT, $192-48
 aReady:
 	LEAQ (BX)(BX*2), SI
 	CMPQ AX, $0x00000030
-	JL   end136
+	JL   label327
 
-loop136:
+label326:
 	VMOVUPS     (DX), Z0
 	VADDPS      (DX), Z0, Z0
 	VMOVUPS     (DX)(BX*1), Z6
@@ -8151,15 +8757,15 @@ loop136:
 	VANDPS      Z8, Z0, Z0
 	VANDPS      Z8, Z6, Z6
 	VANDPS      Z8, Z7, Z7
-	VMOVUPS     cc2b00000<>+0(SB), Z8
+	VMOVUPS     cc2dc0000<>+0(SB), Z8
 	VMAXPS      Z0, Z8, Z0
 	VMAXPS      Z6, Z8, Z6
 	VMAXPS      Z7, Z8, Z7
-	VMOVUPS     c42b20000<>+0(SB), Z8
+	VMOVUPS     c42dc0000<>+0(SB), Z8
 	VMINPS      Z0, Z8, Z0
 	VMINPS      Z6, Z8, Z6
 	VMINPS      Z7, Z8, Z7
-	VMOVUPS     c4b40007f<>+0(SB), Z8
+	VMOVUPS     c48c00000<>+0(SB), Z8
 	VMOVAPS     Z8, Z9
 	VMOVAPS     Z8, Z10
 	VMOVAPS     Z8, Z8
@@ -8167,7 +8773,7 @@ loop136:
 	VFMADD231PS Z11, Z0, Z9
 	VFMADD231PS Z11, Z6, Z10
 	VFMADD231PS Z11, Z7, Z8
-	VMOVUPS     c4b40007f<>+0(SB), Z11
+	VMOVUPS     c48c00000<>+0(SB), Z11
 	VSUBPS      Z11, Z9, Z12
 	VSUBPS      Z11, Z10, Z13
 	VSUBPS      Z11, Z8, Z11
@@ -8179,41 +8785,34 @@ loop136:
 	VFMADD231PS Z14, Z12, Z0
 	VFMADD231PS Z14, Z13, Z6
 	VFMADD231PS Z14, Z11, Z7
-	VMOVUPS     c3c07d3be<>+0(SB), Z11
-	VMOVAPS     Z11, Z12
-	VMOVAPS     Z11, Z13
-	VMOVAPS     Z11, Z11
-	VMOVUPS     c3d2b9da5<>+0(SB), Z14
-	VFMADD213PS Z14, Z0, Z12
-	VFMADD213PS Z14, Z6, Z13
-	VFMADD213PS Z14, Z7, Z11
-	VMOVUPS     c3e2aad38<>+0(SB), Z14
-	VFMADD213PS Z14, Z0, Z12
-	VFMADD213PS Z14, Z6, Z13
-	VFMADD213PS Z14, Z7, Z11
-	VMOVUPS     c3efffee1<>+0(SB), Z14
-	VFMADD213PS Z14, Z0, Z12
-	VFMADD213PS Z14, Z6, Z13
-	VFMADD213PS Z14, Z7, Z11
-	VMOVUPS     c3f7ffffb<>+0(SB), Z14
-	VFMADD213PS Z14, Z0, Z12
-	VFMADD213PS Z14, Z6, Z13
-	VFMADD213PS Z14, Z7, Z11
-	VMOVUPS     c3f800000<>+0(SB), Z14
-	VFMADD213PS Z14, Z0, Z12
-	VFMADD213PS Z14, Z6, Z13
-	VFMADD213PS Z14, Z7, Z11
-	VPSLLD      $0x17, Z9, Z0
-	VPSLLD      $0x17, Z10, Z6
-	VPSLLD      $0x17, Z8, Z7
+	VMOVUPS     roots<>+0(SB), Z14
+	VMOVUPS     roots<>+64(SB), Z15
+	VPERMI2PS   Z15, Z14, Z9
+	VPERMI2PS   Z15, Z14, Z10
+	VPERMI2PS   Z15, Z14, Z8
+	VMOVUPS     c3f000000<>+0(SB), Z14
+	VMOVAPS     Z14, Z15
+	VMOVAPS     Z14, Z16
+	VMOVAPS     Z14, Z14
+	VMOVUPS     c3f80007b<>+0(SB), Z17
+	VFMADD213PS Z17, Z0, Z15
+	VFMADD213PS Z17, Z6, Z16
+	VFMADD213PS Z17, Z7, Z14
+	VMOVUPS     c3f800000<>+0(SB), Z17
+	VFMADD213PS Z17, Z0, Z15
+	VFMADD213PS Z17, Z6, Z16
+	VFMADD213PS Z17, Z7, Z14
+	VSCALEFPS   Z12, Z9, Z0
+	VSCALEFPS   Z13, Z10, Z6
+	VSCALEFPS   Z11, Z8, Z7
 	VMOVUPS     c3f800000<>+0(SB), Z8
-	VFMADD213PS Z8, Z0, Z12
-	VFMADD213PS Z8, Z6, Z13
-	VFMADD213PS Z8, Z7, Z11
+	VFMADD213PS Z8, Z0, Z15
+	VFMADD213PS Z8, Z6, Z16
+	VFMADD213PS Z8, Z7, Z14
 	VMOVUPS     c40000000<>+0(SB), Z0
-	VDIVPS      Z12, Z0, Z6
-	VDIVPS      Z13, Z0, Z7
-	VDIVPS      Z11, Z0, Z0
+	VDIVPS      Z15, Z0, Z6
+	VDIVPS      Z16, Z0, Z7
+	VDIVPS      Z14, Z0, Z0
 	VMOVUPS     c3f800000<>+0(SB), Z8
 	VSUBPS      Z6, Z8, Z6
 	VSUBPS      Z7, Z8, Z7
@@ -8277,35 +8876,35 @@ loop136:
 	ADDQ        $0x000000c0, CX
 	SUBQ        $0x00000030, AX
 	CMPQ        AX, $0x00000030
-	JGE         loop136
+	JGE         label326
 
-end136:
+label327:
 	CMPQ AX, $0x00000010
-	JL   end137
+	JL   label329
 
-loop137:
+label328:
 	VMOVUPS     (DX), Z0
 	VADDPS      (DX), Z0, Z0
 	VANDPS      c7fffffff<>+0(SB), Z0, Z0
-	VMOVUPS     cc2b00000<>+0(SB), Z1
+	VMOVUPS     cc2dc0000<>+0(SB), Z1
 	VMAXPS      Z0, Z1, Z1
-	VMOVUPS     c42b20000<>+0(SB), Z0
+	VMOVUPS     c42dc0000<>+0(SB), Z0
 	VMINPS      Z1, Z0, Z0
-	VMOVUPS     c4b40007f<>+0(SB), Z1
+	VMOVUPS     c48c00000<>+0(SB), Z1
 	VFMADD231PS c3fb8aa3b<>+0(SB), Z0, Z1
-	VSUBPS      c4b40007f<>+0(SB), Z1, Z2
+	VSUBPS      c48c00000<>+0(SB), Z1, Z2
 	VFMADD231PS cbf317218<>+0(SB), Z2, Z0
 	VFMADD231PS c3102e308<>+0(SB), Z2, Z0
-	VMOVUPS     c3c07d3be<>+0(SB), Z2
-	VFMADD213PS c3d2b9da5<>+0(SB), Z0, Z2
-	VFMADD213PS c3e2aad38<>+0(SB), Z0, Z2
-	VFMADD213PS c3efffee1<>+0(SB), Z0, Z2
-	VFMADD213PS c3f7ffffb<>+0(SB), Z0, Z2
-	VFMADD213PS c3f800000<>+0(SB), Z0, Z2
-	VPSLLD      $0x17, Z1, Z0
-	VFMADD213PS c3f800000<>+0(SB), Z0, Z2
+	VMOVUPS     roots<>+0(SB), Z3
+	VMOVUPS     roots<>+64(SB), Z6
+	VPERMI2PS   Z6, Z3, Z1
+	VMOVUPS     c3f000000<>+0(SB), Z3
+	VFMADD213PS c3f80007b<>+0(SB), Z0, Z3
+	VFMADD213PS c3f800000<>+0(SB), Z0, Z3
+	VSCALEFPS   Z2, Z1, Z0
+	VFMADD213PS c3f800000<>+0(SB), Z0, Z3
 	VMOVUPS     c40000000<>+0(SB), Z0
-	VDIVPS      Z2, Z0, Z0
+	VDIVPS      Z3, Z0, Z0
 	VMOVUPS     c3f800000<>+0(SB), Z1
 	VSUBPS      Z0, Z1, Z1
 	VMOVUPS     (DX), Z0
@@ -8328,9 +8927,9 @@ loop137:
 	ADDQ        $0x00000040, CX
 	SUBQ        $0x00000010, AX
 	CMPQ        AX, $0x00000010
-	JGE         loop137
+	JGE         label328
 
-end137:
+label329:
 	TESTQ        AX, AX
 	JZ           done
 	VMOVQ        AX, X0
@@ -8341,25 +8940,25 @@ end137:
 	VMOVUPS      128(SP), Z0
 	VADDPS       128(SP), Z0, Z0
 	VANDPS       c7fffffff<>+0(SB), Z0, Z0
-	VMOVUPS      cc2b00000<>+0(SB), Z1
+	VMOVUPS      cc2dc0000<>+0(SB), Z1
 	VMAXPS       Z0, Z1, Z1
-	VMOVUPS      c42b20000<>+0(SB), Z0
+	VMOVUPS      c42dc0000<>+0(SB), Z0
 	VMINPS       Z1, Z0, Z0
-	VMOVUPS      c4b40007f<>+0(SB), Z1
+	VMOVUPS      c48c00000<>+0(SB), Z1
 	VFMADD231PS  c3fb8aa3b<>+0(SB), Z0, Z1
-	VSUBPS       c4b40007f<>+0(SB), Z1, Z2
+	VSUBPS       c48c00000<>+0(SB), Z1, Z2
 	VFMADD231PS  cbf317218<>+0(SB), Z2, Z0
 	VFMADD231PS  c3102e308<>+0(SB), Z2, Z0
-	VMOVUPS      c3c07d3be<>+0(SB), Z2
-	VFMADD213PS  c3d2b9da5<>+0(SB), Z0, Z2
-	VFMADD213PS  c3e2aad38<>+0(SB), Z0, Z2
-	VFMADD213PS  c3efffee1<>+0(SB), Z0, Z2
-	VFMADD213PS  c3f7ffffb<>+0(SB), Z0, Z2
-	VFMADD213PS  c3f800000<>+0(SB), Z0, Z2
-	VPSLLD       $0x17, Z1, Z0
-	VFMADD213PS  c3f800000<>+0(SB), Z0, Z2
+	VMOVUPS      roots<>+0(SB), Z3
+	VMOVUPS      roots<>+64(SB), Z4
+	VPERMI2PS    Z4, Z3, Z1
+	VMOVUPS      c3f000000<>+0(SB), Z3
+	VFMADD213PS  c3f80007b<>+0(SB), Z0, Z3
+	VFMADD213PS  c3f800000<>+0(SB), Z0, Z3
+	VSCALEFPS    Z2, Z1, Z0
+	VFMADD213PS  c3f800000<>+0(SB), Z0, Z3
 	VMOVUPS      c40000000<>+0(SB), Z0
-	VDIVPS       Z2, Z0, Z0
+	VDIVPS       Z3, Z0, Z0
 	VMOVUPS      c3f800000<>+0(SB), Z1
 	VSUBPS       Z0, Z1, Z1
 	VMOVUPS      128(SP), Z0
@@ -8401,20 +9000,20 @@ TEXT ·sigmoidAVX512(SB), NOSPLIT, $192-48
 aReady:
 	LEAQ (BX)(BX*2), SI
 	CMPQ AX, $0x00000040
-	JL   end138
+	JL   label331
 
-loop138:
-	VMOVUPS     cc2b20000<>+0(SB), Z0
+label330:
+	VMOVUPS     cc2dc0000<>+0(SB), Z0
 	VMAXPS      (DX), Z0, Z1
 	VMAXPS      (DX)(BX*1), Z0, Z2
 	VMAXPS      (DX)(BX*2), Z0, Z3
 	VMAXPS      (DX)(SI*1), Z0, Z0
-	VMOVUPS     c42b00000<>+0(SB), Z4
+	VMOVUPS     c42dc0000<>+0(SB), Z4
 	VMINPS      Z1, Z4, Z1
 	VMINPS      Z2, Z4, Z2
 	VMINPS      Z3, Z4, Z3
 	VMINPS      Z0, Z4, Z0
-	VMOVUPS     c4b40007f<>+0(SB), Z4
+	VMOVUPS     c48c00000<>+0(SB), Z4
 	VMOVAPS     Z4, Z5
 	VMOVAPS     Z4, Z6
 	VMOVAPS     Z4, Z7
@@ -8424,7 +9023,7 @@ loop138:
 	VFMADD231PS Z8, Z2, Z6
 	VFMADD231PS Z8, Z3, Z7
 	VFMADD231PS Z8, Z0, Z4
-	VMOVUPS     c4b40007f<>+0(SB), Z8
+	VMOVUPS     c48c00000<>+0(SB), Z8
 	VSUBPS      Z8, Z5, Z9
 	VSUBPS      Z8, Z6, Z10
 	VSUBPS      Z8, Z7, Z11
@@ -8439,50 +9038,41 @@ loop138:
 	VFMADD231PS Z12, Z10, Z2
 	VFMADD231PS Z12, Z11, Z3
 	VFMADD231PS Z12, Z8, Z0
-	VMOVUPS     cbc07d3be<>+0(SB), Z8
-	VMOVAPS     Z8, Z9
-	VMOVAPS     Z8, Z10
-	VMOVAPS     Z8, Z11
-	VMOVAPS     Z8, Z8
-	VMOVUPS     c3d2b9da5<>+0(SB), Z12
-	VFMADD213PS Z12, Z1, Z9
-	VFMADD213PS Z12, Z2, Z10
-	VFMADD213PS Z12, Z3, Z11
-	VFMADD213PS Z12, Z0, Z8
-	VMOVUPS     cbe2aad38<>+0(SB), Z12
-	VFMADD213PS Z12, Z1, Z9
-	VFMADD213PS Z12, Z2, Z10
-	VFMADD213PS Z12, Z3, Z11
-	VFMADD213PS Z12, Z0, Z8
-	VMOVUPS     c3efffee1<>+0(SB), Z12
-	VFMADD213PS Z12, Z1, Z9
-	VFMADD213PS Z12, Z2, Z10
-	VFMADD213PS Z12, Z3, Z11
-	VFMADD213PS Z12, Z0, Z8
-	VMOVUPS     cbf7ffffb<>+0(SB), Z12
-	VFMADD213PS Z12, Z1, Z9
-	VFMADD213PS Z12, Z2, Z10
-	VFMADD213PS Z12, Z3, Z11
-	VFMADD213PS Z12, Z0, Z8
-	VMOVUPS     c3f800000<>+0(SB), Z12
-	VFMADD213PS Z12, Z1, Z9
-	VFMADD213PS Z12, Z2, Z10
-	VFMADD213PS Z12, Z3, Z11
-	VFMADD213PS Z12, Z0, Z8
-	VPSLLD      $0x17, Z5, Z0
-	VPSLLD      $0x17, Z6, Z1
-	VPSLLD      $0x17, Z7, Z2
-	VPSLLD      $0x17, Z4, Z3
+	VMOVUPS     roots<>+0(SB), Z12
+	VMOVUPS     roots<>+64(SB), Z13
+	VPERMI2PS   Z13, Z12, Z5
+	VPERMI2PS   Z13, Z12, Z6
+	VPERMI2PS   Z13, Z12, Z7
+	VPERMI2PS   Z13, Z12, Z4
+	VMOVUPS     c3f000000<>+0(SB), Z12
+	VMOVAPS     Z12, Z13
+	VMOVAPS     Z12, Z14
+	VMOVAPS     Z12, Z15
+	VMOVAPS     Z12, Z12
+	VMOVUPS     cbf80007b<>+0(SB), Z16
+	VFMADD213PS Z16, Z1, Z13
+	VFMADD213PS Z16, Z2, Z14
+	VFMADD213PS Z16, Z3, Z15
+	VFMADD213PS Z16, Z0, Z12
+	VMOVUPS     c3f800000<>+0(SB), Z16
+	VFMADD213PS Z16, Z1, Z13
+	VFMADD213PS Z16, Z2, Z14
+	VFMADD213PS Z16, Z3, Z15
+	VFMADD213PS Z16, Z0, Z12
+	VSCALEFPS   Z9, Z5, Z0
+	VSCALEFPS   Z10, Z6, Z1
+	VSCALEFPS   Z11, Z7, Z2
+	VSCALEFPS   Z8, Z4, Z3
 	VMOVUPS     c3f800000<>+0(SB), Z4
-	VFMADD213PS Z4, Z0, Z9
-	VFMADD213PS Z4, Z1, Z10
-	VFMADD213PS Z4, Z2, Z11
-	VFMADD213PS Z4, Z3, Z8
+	VFMADD213PS Z4, Z0, Z13
+	VFMADD213PS Z4, Z1, Z14
+	VFMADD213PS Z4, Z2, Z15
+	VFMADD213PS Z4, Z3, Z12
 	VMOVUPS     c3f800000<>+0(SB), Z0
-	VDIVPS      Z9, Z0, Z1
-	VDIVPS      Z10, Z0, Z2
-	VDIVPS      Z11, Z0, Z3
-	VDIVPS      Z8, Z0, Z0
+	VDIVPS      Z13, Z0, Z1
+	VDIVPS      Z14, Z0, Z2
+	VDIVPS      Z15, Z0, Z3
+	VDIVPS      Z12, Z0, Z0
 	VMOVUPS     Z1, (CX)
 	VMOVUPS     Z2, 64(CX)
 	VMOVUPS     Z3, 128(CX)
@@ -8491,40 +9081,40 @@ loop138:
 	ADDQ        $0x00000100, CX
 	SUBQ        $0x00000040, AX
 	CMPQ        AX, $0x00000040
-	JGE         loop138
+	JGE         label330
 
-end138:
+label331:
 	CMPQ AX, $0x00000010
-	JL   end139
+	JL   label333
 
-loop139:
-	VMOVUPS     cc2b20000<>+0(SB), Z0
+label332:
+	VMOVUPS     cc2dc0000<>+0(SB), Z0
 	VMAXPS      (DX), Z0, Z0
-	VMOVUPS     c42b00000<>+0(SB), Z1
+	VMOVUPS     c42dc0000<>+0(SB), Z1
 	VMINPS      Z0, Z1, Z1
-	VMOVUPS     c4b40007f<>+0(SB), Z0
+	VMOVUPS     c48c00000<>+0(SB), Z0
 	VFMADD231PS cbfb8aa3b<>+0(SB), Z1, Z0
-	VSUBPS      c4b40007f<>+0(SB), Z0, Z2
+	VSUBPS      c48c00000<>+0(SB), Z0, Z2
 	VFMADD231PS c3f317218<>+0(SB), Z2, Z1
 	VFMADD231PS cb102e308<>+0(SB), Z2, Z1
-	VMOVUPS     cbc07d3be<>+0(SB), Z2
-	VFMADD213PS c3d2b9da5<>+0(SB), Z1, Z2
-	VFMADD213PS cbe2aad38<>+0(SB), Z1, Z2
-	VFMADD213PS c3efffee1<>+0(SB), Z1, Z2
-	VFMADD213PS cbf7ffffb<>+0(SB), Z1, Z2
-	VFMADD213PS c3f800000<>+0(SB), Z1, Z2
-	VPSLLD      $0x17, Z0, Z0
-	VFMADD213PS c3f800000<>+0(SB), Z0, Z2
+	VMOVUPS     roots<>+0(SB), Z3
+	VMOVUPS     roots<>+64(SB), Z4
+	VPERMI2PS   Z4, Z3, Z0
+	VMOVUPS     c3f000000<>+0(SB), Z3
+	VFMADD213PS cbf80007b<>+0(SB), Z1, Z3
+	VFMADD213PS c3f800000<>+0(SB), Z1, Z3
+	VSCALEFPS   Z2, Z0, Z0
+	VFMADD213PS c3f800000<>+0(SB), Z0, Z3
 	VMOVUPS     c3f800000<>+0(SB), Z0
-	VDIVPS      Z2, Z0, Z0
+	VDIVPS      Z3, Z0, Z0
 	VMOVUPS     Z0, (CX)
 	LEAQ        (DX)(BX*1), DX
 	ADDQ        $0x00000040, CX
 	SUBQ        $0x00000010, AX
 	CMPQ        AX, $0x00000010
-	JGE         loop139
+	JGE         label332
 
-end139:
+label333:
 	TESTQ        AX, AX
 	JZ           done
 	VMOVQ        AX, X0
@@ -8532,33 +9122,43 @@ end139:
 	VPCMPGTD     indices<>+0(SB), Z0, K1
 	VMOVUPS.Z    (DX), K1, Z0
 	VMOVUPS      Z0, 128(SP)
-	VMOVUPS      cc2b20000<>+0(SB), Z0
+	VMOVUPS      cc2dc0000<>+0(SB), Z0
 	VMAXPS       128(SP), Z0, Z0
-	VMOVUPS      c42b00000<>+0(SB), Z1
+	VMOVUPS      c42dc0000<>+0(SB), Z1
 	VMINPS       Z0, Z1, Z1
-	VMOVUPS      c4b40007f<>+0(SB), Z0
+	VMOVUPS      c48c00000<>+0(SB), Z0
 	VFMADD231PS  cbfb8aa3b<>+0(SB), Z1, Z0
-	VSUBPS       c4b40007f<>+0(SB), Z0, Z2
+	VSUBPS       c48c00000<>+0(SB), Z0, Z2
 	VFMADD231PS  c3f317218<>+0(SB), Z2, Z1
 	VFMADD231PS  cb102e308<>+0(SB), Z2, Z1
-	VMOVUPS      cbc07d3be<>+0(SB), Z2
-	VFMADD213PS  c3d2b9da5<>+0(SB), Z1, Z2
-	VFMADD213PS  cbe2aad38<>+0(SB), Z1, Z2
-	VFMADD213PS  c3efffee1<>+0(SB), Z1, Z2
-	VFMADD213PS  cbf7ffffb<>+0(SB), Z1, Z2
-	VFMADD213PS  c3f800000<>+0(SB), Z1, Z2
-	VPSLLD       $0x17, Z0, Z0
-	VFMADD213PS  c3f800000<>+0(SB), Z0, Z2
+	VMOVUPS      roots<>+0(SB), Z3
+	VMOVUPS      roots<>+64(SB), Z4
+	VPERMI2PS    Z4, Z3, Z0
+	VMOVUPS      c3f000000<>+0(SB), Z3
+	VFMADD213PS  cbf80007b<>+0(SB), Z1, Z3
+	VFMADD213PS  c3f800000<>+0(SB), Z1, Z3
+	VSCALEFPS    Z2, Z0, Z0
+	VFMADD213PS  c3f800000<>+0(SB), Z0, Z3
 	VMOVUPS      c3f800000<>+0(SB), Z0
-	VDIVPS       Z2, Z0, Z0
+	VDIVPS       Z3, Z0, Z0
 	VMOVUPS      Z0, K1, (CX)
 
 done:
 	VZEROUPPER
 	RET
 
+DATA cbf80007b<>+0(SB)/8, $0xbf80007bbf80007b
+DATA cbf80007b<>+8(SB)/8, $0xbf80007bbf80007b
+DATA cbf80007b<>+16(SB)/8, $0xbf80007bbf80007b
+DATA cbf80007b<>+24(SB)/8, $0xbf80007bbf80007b
+DATA cbf80007b<>+32(SB)/8, $0xbf80007bbf80007b
+DATA cbf80007b<>+40(SB)/8, $0xbf80007bbf80007b
+DATA cbf80007b<>+48(SB)/8, $0xbf80007bbf80007b
+DATA cbf80007b<>+56(SB)/8, $0xbf80007bbf80007b
+GLOBL cbf80007b<>(SB), RODATA|NOPTR, $64
+
 // func siluAVX512(n int, out *float32, a *float32, b *float32, c *float32, scalars int)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F
 TEXT ·siluAVX512(SB), NOSPLIT, $192-48
 	MOVQ         n+0(FP), AX
 	MOVQ         out+8(FP), CX
@@ -8575,91 +9175,81 @@ TEXT ·siluAVX512(SB), NOSPLIT, $192-48
 aReady:
 	LEAQ (BX)(BX*2), SI
 	CMPQ AX, $0x00000040
-	JL   end140
+	JL   label335
 
-loop140:
-	VMOVUPS     cc2b20000<>+0(SB), Z0
-	VMAXPS      (DX), Z0, Z1
-	VMAXPS      (DX)(BX*1), Z0, Z2
-	VMAXPS      (DX)(BX*2), Z0, Z3
-	VMAXPS      (DX)(SI*1), Z0, Z0
-	VMOVUPS     c42b00000<>+0(SB), Z4
-	VMINPS      Z1, Z4, Z1
-	VMINPS      Z2, Z4, Z2
-	VMINPS      Z3, Z4, Z3
-	VMINPS      Z0, Z4, Z0
-	VMOVUPS     c4b40007f<>+0(SB), Z4
-	VMOVAPS     Z4, Z5
-	VMOVAPS     Z4, Z6
-	VMOVAPS     Z4, Z7
-	VMOVAPS     Z4, Z4
+label334:
+	VMOVUPS     c42dc0000<>+0(SB), Z0
+	VMOVUPS     (DX), Z1
+	VRANGEPS    $0x02, Z0, Z1, Z1
+	VMOVUPS     (DX)(BX*1), Z2
+	VRANGEPS    $0x02, Z0, Z2, Z2
+	VMOVUPS     (DX)(BX*2), Z3
+	VRANGEPS    $0x02, Z0, Z3, Z3
+	VMOVUPS     (DX)(SI*1), Z4
+	VRANGEPS    $0x02, Z0, Z4, Z4
+	VMOVUPS     c48c00000<>+0(SB), Z0
+	VMOVAPS     Z0, Z5
+	VMOVAPS     Z0, Z6
+	VMOVAPS     Z0, Z7
+	VMOVAPS     Z0, Z0
 	VMOVUPS     cbfb8aa3b<>+0(SB), Z8
 	VFMADD231PS Z8, Z1, Z5
 	VFMADD231PS Z8, Z2, Z6
 	VFMADD231PS Z8, Z3, Z7
-	VFMADD231PS Z8, Z0, Z4
-	VMOVUPS     c4b40007f<>+0(SB), Z8
+	VFMADD231PS Z8, Z4, Z0
+	VMOVUPS     c48c00000<>+0(SB), Z8
 	VSUBPS      Z8, Z5, Z9
 	VSUBPS      Z8, Z6, Z10
 	VSUBPS      Z8, Z7, Z11
-	VSUBPS      Z8, Z4, Z8
+	VSUBPS      Z8, Z0, Z8
 	VMOVUPS     c3f317218<>+0(SB), Z12
 	VFMADD231PS Z12, Z9, Z1
 	VFMADD231PS Z12, Z10, Z2
 	VFMADD231PS Z12, Z11, Z3
-	VFMADD231PS Z12, Z8, Z0
+	VFMADD231PS Z12, Z8, Z4
 	VMOVUPS     cb102e308<>+0(SB), Z12
 	VFMADD231PS Z12, Z9, Z1
 	VFMADD231PS Z12, Z10, Z2
 	VFMADD231PS Z12, Z11, Z3
-	VFMADD231PS Z12, Z8, Z0
-	VMOVUPS     cbc07d3be<>+0(SB), Z8
-	VMOVAPS     Z8, Z9
-	VMOVAPS     Z8, Z10
-	VMOVAPS     Z8, Z11
-	VMOVAPS     Z8, Z8
-	VMOVUPS     c3d2b9da5<>+0(SB), Z12
-	VFMADD213PS Z12, Z1, Z9
-	VFMADD213PS Z12, Z2, Z10
-	VFMADD213PS Z12, Z3, Z11
-	VFMADD213PS Z12, Z0, Z8
-	VMOVUPS     cbe2aad38<>+0(SB), Z12
-	VFMADD213PS Z12, Z1, Z9
-	VFMADD213PS Z12, Z2, Z10
-	VFMADD213PS Z12, Z3, Z11
-	VFMADD213PS Z12, Z0, Z8
-	VMOVUPS     c3efffee1<>+0(SB), Z12
-	VFMADD213PS Z12, Z1, Z9
-	VFMADD213PS Z12, Z2, Z10
-	VFMADD213PS Z12, Z3, Z11
-	VFMADD213PS Z12, Z0, Z8
-	VMOVUPS     cbf7ffffb<>+0(SB), Z12
-	VFMADD213PS Z12, Z1, Z9
-	VFMADD213PS Z12, Z2, Z10
-	VFMADD213PS Z12, Z3, Z11
-	VFMADD213PS Z12, Z0, Z8
-	VMOVUPS     c3f800000<>+0(SB), Z12
-	VFMADD213PS Z12, Z1, Z9
-	VFMADD213PS Z12, Z2, Z10
-	VFMADD213PS Z12, Z3, Z11
-	VFMADD213PS Z12, Z0, Z8
-	VPSLLD      $0x17, Z5, Z0
-	VPSLLD      $0x17, Z6, Z1
-	VPSLLD      $0x17, Z7, Z2
-	VPSLLD      $0x17, Z4, Z3
+	VFMADD231PS Z12, Z8, Z4
+	VMOVUPS     roots<>+0(SB), Z12
+	VMOVUPS     roots<>+64(SB), Z13
+	VPERMI2PS   Z13, Z12, Z5
+	VPERMI2PS   Z13, Z12, Z6
+	VPERMI2PS   Z13, Z12, Z7
+	VPERMI2PS   Z13, Z12, Z0
+	VMOVUPS     c3f000000<>+0(SB), Z12
+	VMOVAPS     Z12, Z13
+	VMOVAPS     Z12, Z14
+	VMOVAPS     Z12, Z15
+	VMOVAPS     Z12, Z12
+	VMOVUPS     cbf80007b<>+0(SB), Z16
+	VFMADD213PS Z16, Z1, Z13
+	VFMADD213PS Z16, Z2, Z14
+	VFMADD213PS Z16, Z3, Z15
+	VFMADD213PS Z16, Z4, Z12
+	VMOVUPS     c3f800000<>+0(SB), Z16
+	VFMADD213PS Z16, Z1, Z13
+	VFMADD213PS Z16, Z2, Z14
+	VFMADD213PS Z16, Z3, Z15
+	VFMADD213PS Z16, Z4, Z12
+	VSCALEFPS   Z9, Z5, Z1
+	VSCALEFPS   Z10, Z6, Z2
+	VSCALEFPS   Z11, Z7, Z3
+	VSCALEFPS   Z8, Z0, Z0
 	VMOVUPS     c3f800000<>+0(SB), Z4
-	VFMADD213PS Z4, Z0, Z9
-	VFMADD213PS Z4, Z1, Z10
-	VFMADD213PS Z4, Z2, Z11
-	VFMADD213PS Z4, Z3, Z8
+	VFMADD213PS Z4, Z1, Z13
+	VFMADD213PS Z4, Z2, Z14
+	VFMADD213PS Z4, Z3, Z15
+	VFMADD213PS Z4, Z0, Z12
 	VMOVUPS     (DX), Z0
-	VDIVPS      Z9, Z0, Z0
+	VDIVPS      Z13, Z0, Z0
 	VMOVUPS     (DX)(BX*1), Z1
-	VDIVPS      Z10, Z1, Z1
+	VDIVPS      Z14, Z1, Z1
 	VMOVUPS     (DX)(BX*2), Z2
-	VDIVPS      Z11, Z2, Z2
+	VDIVPS      Z15, Z2, Z2
 	VMOVUPS     (DX)(SI*1), Z3
-	VDIVPS      Z8, Z3, Z3
+	VDIVPS      Z12, Z3, Z3
 	VMOVUPS     Z0, (CX)
 	VMOVUPS     Z1, 64(CX)
 	VMOVUPS     Z2, 128(CX)
@@ -8668,40 +9258,38 @@ loop140:
 	ADDQ        $0x00000100, CX
 	SUBQ        $0x00000040, AX
 	CMPQ        AX, $0x00000040
-	JGE         loop140
+	JGE         label334
 
-end140:
+label335:
 	CMPQ AX, $0x00000010
-	JL   end141
+	JL   label337
 
-loop141:
-	VMOVUPS     cc2b20000<>+0(SB), Z0
-	VMAXPS      (DX), Z0, Z0
-	VMOVUPS     c42b00000<>+0(SB), Z1
-	VMINPS      Z0, Z1, Z1
-	VMOVUPS     c4b40007f<>+0(SB), Z0
-	VFMADD231PS cbfb8aa3b<>+0(SB), Z1, Z0
-	VSUBPS      c4b40007f<>+0(SB), Z0, Z2
-	VFMADD231PS c3f317218<>+0(SB), Z2, Z1
-	VFMADD231PS cb102e308<>+0(SB), Z2, Z1
-	VMOVUPS     cbc07d3be<>+0(SB), Z2
-	VFMADD213PS c3d2b9da5<>+0(SB), Z1, Z2
-	VFMADD213PS cbe2aad38<>+0(SB), Z1, Z2
-	VFMADD213PS c3efffee1<>+0(SB), Z1, Z2
-	VFMADD213PS cbf7ffffb<>+0(SB), Z1, Z2
-	VFMADD213PS c3f800000<>+0(SB), Z1, Z2
-	VPSLLD      $0x17, Z0, Z0
-	VFMADD213PS c3f800000<>+0(SB), Z0, Z2
+label336:
 	VMOVUPS     (DX), Z0
-	VDIVPS      Z2, Z0, Z0
+	VRANGEPS    $0x02, c42dc0000<>+0(SB), Z0, Z0
+	VMOVUPS     c48c00000<>+0(SB), Z1
+	VFMADD231PS cbfb8aa3b<>+0(SB), Z0, Z1
+	VSUBPS      c48c00000<>+0(SB), Z1, Z2
+	VFMADD231PS c3f317218<>+0(SB), Z2, Z0
+	VFMADD231PS cb102e308<>+0(SB), Z2, Z0
+	VMOVUPS     roots<>+0(SB), Z3
+	VMOVUPS     roots<>+64(SB), Z4
+	VPERMI2PS   Z4, Z3, Z1
+	VMOVUPS     c3f000000<>+0(SB), Z3
+	VFMADD213PS cbf80007b<>+0(SB), Z0, Z3
+	VFMADD213PS c3f800000<>+0(SB), Z0, Z3
+	VSCALEFPS   Z2, Z1, Z0
+	VFMADD213PS c3f800000<>+0(SB), Z0, Z3
+	VMOVUPS     (DX), Z0
+	VDIVPS      Z3, Z0, Z0
 	VMOVUPS     Z0, (CX)
 	LEAQ        (DX)(BX*1), DX
 	ADDQ        $0x00000040, CX
 	SUBQ        $0x00000010, AX
 	CMPQ        AX, $0x00000010
-	JGE         loop141
+	JGE         label336
 
-end141:
+label337:
 	TESTQ        AX, AX
 	JZ           done
 	VMOVQ        AX, X0
@@ -8709,25 +9297,23 @@ end141:
 	VPCMPGTD     indices<>+0(SB), Z0, K1
 	VMOVUPS.Z    (DX), K1, Z0
 	VMOVUPS      Z0, 128(SP)
-	VMOVUPS      cc2b20000<>+0(SB), Z0
-	VMAXPS       128(SP), Z0, Z0
-	VMOVUPS      c42b00000<>+0(SB), Z1
-	VMINPS       Z0, Z1, Z1
-	VMOVUPS      c4b40007f<>+0(SB), Z0
-	VFMADD231PS  cbfb8aa3b<>+0(SB), Z1, Z0
-	VSUBPS       c4b40007f<>+0(SB), Z0, Z2
-	VFMADD231PS  c3f317218<>+0(SB), Z2, Z1
-	VFMADD231PS  cb102e308<>+0(SB), Z2, Z1
-	VMOVUPS      cbc07d3be<>+0(SB), Z2
-	VFMADD213PS  c3d2b9da5<>+0(SB), Z1, Z2
-	VFMADD213PS  cbe2aad38<>+0(SB), Z1, Z2
-	VFMADD213PS  c3efffee1<>+0(SB), Z1, Z2
-	VFMADD213PS  cbf7ffffb<>+0(SB), Z1, Z2
-	VFMADD213PS  c3f800000<>+0(SB), Z1, Z2
-	VPSLLD       $0x17, Z0, Z0
-	VFMADD213PS  c3f800000<>+0(SB), Z0, Z2
 	VMOVUPS      128(SP), Z0
-	VDIVPS       Z2, Z0, Z0
+	VRANGEPS     $0x02, c42dc0000<>+0(SB), Z0, Z0
+	VMOVUPS      c48c00000<>+0(SB), Z1
+	VFMADD231PS  cbfb8aa3b<>+0(SB), Z0, Z1
+	VSUBPS       c48c00000<>+0(SB), Z1, Z2
+	VFMADD231PS  c3f317218<>+0(SB), Z2, Z0
+	VFMADD231PS  cb102e308<>+0(SB), Z2, Z0
+	VMOVUPS      roots<>+0(SB), Z3
+	VMOVUPS      roots<>+64(SB), Z4
+	VPERMI2PS    Z4, Z3, Z1
+	VMOVUPS      c3f000000<>+0(SB), Z3
+	VFMADD213PS  cbf80007b<>+0(SB), Z0, Z3
+	VFMADD213PS  c3f800000<>+0(SB), Z0, Z3
+	VSCALEFPS    Z2, Z1, Z0
+	VFMADD213PS  c3f800000<>+0(SB), Z0, Z3
+	VMOVUPS      128(SP), Z0
+	VDIVPS       Z3, Z0, Z0
 	VMOVUPS      Z0, K1, (CX)
 
 done:
@@ -8752,9 +9338,9 @@ TEXT ·reluAVX512(SB), NOSPLIT, $192-48
 aReady:
 	LEAQ (BX)(BX*2), SI
 	CMPQ AX, $0x00000040
-	JL   end142
+	JL   label339
 
-loop142:
+label338:
 	VMOVUPS c00000000<>+0(SB), Z0
 	VMAXPS  (DX), Z0, Z1
 	VMAXPS  (DX)(BX*1), Z0, Z2
@@ -8768,13 +9354,13 @@ loop142:
 	ADDQ    $0x00000100, CX
 	SUBQ    $0x00000040, AX
 	CMPQ    AX, $0x00000040
-	JGE     loop142
+	JGE     label338
 
-end142:
+label339:
 	CMPQ AX, $0x00000010
-	JL   end143
+	JL   label341
 
-loop143:
+label340:
 	VMOVUPS c00000000<>+0(SB), Z0
 	VMAXPS  (DX), Z0, Z0
 	VMOVUPS Z0, (CX)
@@ -8782,9 +9368,9 @@ loop143:
 	ADDQ    $0x00000040, CX
 	SUBQ    $0x00000010, AX
 	CMPQ    AX, $0x00000010
-	JGE     loop143
+	JGE     label340
 
-end143:
+label341:
 	TESTQ        AX, AX
 	JZ           done
 	VMOVQ        AX, X0
@@ -8830,9 +9416,9 @@ aReady:
 bReady:
 	LEAQ (R8)(R8*2), R9
 	CMPQ AX, $0x00000040
-	JL   end144
+	JL   label343
 
-loop144:
+label342:
 	VMOVUPS (DX), Z0
 	VADDPS  (DI), Z0, Z0
 	VMOVUPS (DX)(BX*1), Z1
@@ -8850,13 +9436,13 @@ loop144:
 	ADDQ    $0x00000100, CX
 	SUBQ    $0x00000040, AX
 	CMPQ    AX, $0x00000040
-	JGE     loop144
+	JGE     label342
 
-end144:
+label343:
 	CMPQ AX, $0x00000010
-	JL   end145
+	JL   label345
 
-loop145:
+label344:
 	VMOVUPS (DX), Z0
 	VADDPS  (DI), Z0, Z0
 	VMOVUPS Z0, (CX)
@@ -8865,9 +9451,9 @@ loop145:
 	ADDQ    $0x00000040, CX
 	SUBQ    $0x00000010, AX
 	CMPQ    AX, $0x00000010
-	JGE     loop145
+	JGE     label344
 
-end145:
+label345:
 	TESTQ        AX, AX
 	JZ           done
 	VMOVQ        AX, X0
@@ -8915,9 +9501,9 @@ aReady:
 bReady:
 	LEAQ (R8)(R8*2), R9
 	CMPQ AX, $0x00000040
-	JL   end146
+	JL   label347
 
-loop146:
+label346:
 	VMOVUPS (DX), Z0
 	VSUBPS  (DI), Z0, Z0
 	VMOVUPS (DX)(BX*1), Z1
@@ -8935,13 +9521,13 @@ loop146:
 	ADDQ    $0x00000100, CX
 	SUBQ    $0x00000040, AX
 	CMPQ    AX, $0x00000040
-	JGE     loop146
+	JGE     label346
 
-end146:
+label347:
 	CMPQ AX, $0x00000010
-	JL   end147
+	JL   label349
 
-loop147:
+label348:
 	VMOVUPS (DX), Z0
 	VSUBPS  (DI), Z0, Z0
 	VMOVUPS Z0, (CX)
@@ -8950,9 +9536,9 @@ loop147:
 	ADDQ    $0x00000040, CX
 	SUBQ    $0x00000010, AX
 	CMPQ    AX, $0x00000010
-	JGE     loop147
+	JGE     label348
 
-end147:
+label349:
 	TESTQ        AX, AX
 	JZ           done
 	VMOVQ        AX, X0
@@ -9000,9 +9586,9 @@ aReady:
 bReady:
 	LEAQ (R8)(R8*2), R9
 	CMPQ AX, $0x00000040
-	JL   end148
+	JL   label351
 
-loop148:
+label350:
 	VMOVUPS (DX), Z0
 	VMULPS  (DI), Z0, Z0
 	VMOVUPS (DX)(BX*1), Z1
@@ -9020,13 +9606,13 @@ loop148:
 	ADDQ    $0x00000100, CX
 	SUBQ    $0x00000040, AX
 	CMPQ    AX, $0x00000040
-	JGE     loop148
+	JGE     label350
 
-end148:
+label351:
 	CMPQ AX, $0x00000010
-	JL   end149
+	JL   label353
 
-loop149:
+label352:
 	VMOVUPS (DX), Z0
 	VMULPS  (DI), Z0, Z0
 	VMOVUPS Z0, (CX)
@@ -9035,9 +9621,9 @@ loop149:
 	ADDQ    $0x00000040, CX
 	SUBQ    $0x00000010, AX
 	CMPQ    AX, $0x00000010
-	JGE     loop149
+	JGE     label352
 
-end149:
+label353:
 	TESTQ        AX, AX
 	JZ           done
 	VMOVQ        AX, X0
@@ -9085,9 +9671,9 @@ aReady:
 bReady:
 	LEAQ (R8)(R8*2), R9
 	CMPQ AX, $0x00000040
-	JL   end150
+	JL   label355
 
-loop150:
+label354:
 	VMOVUPS (DX), Z0
 	VDIVPS  (DI), Z0, Z0
 	VMOVUPS (DX)(BX*1), Z1
@@ -9105,13 +9691,13 @@ loop150:
 	ADDQ    $0x00000100, CX
 	SUBQ    $0x00000040, AX
 	CMPQ    AX, $0x00000040
-	JGE     loop150
+	JGE     label354
 
-end150:
+label355:
 	CMPQ AX, $0x00000010
-	JL   end151
+	JL   label357
 
-loop151:
+label356:
 	VMOVUPS (DX), Z0
 	VDIVPS  (DI), Z0, Z0
 	VMOVUPS Z0, (CX)
@@ -9120,9 +9706,9 @@ loop151:
 	ADDQ    $0x00000040, CX
 	SUBQ    $0x00000010, AX
 	CMPQ    AX, $0x00000010
-	JGE     loop151
+	JGE     label356
 
-end151:
+label357:
 	TESTQ        AX, AX
 	JZ           done
 	VMOVQ        AX, X0
@@ -9170,9 +9756,9 @@ aReady:
 bReady:
 	LEAQ (R8)(R8*2), R9
 	CMPQ AX, $0x00000040
-	JL   end152
+	JL   label359
 
-loop152:
+label358:
 	VMOVUPS   (DX), Z0
 	VMINPS    (DI), Z0, Z0
 	VMOVUPS   (DX)(BX*1), Z7
@@ -9202,13 +9788,13 @@ loop152:
 	ADDQ      $0x00000100, CX
 	SUBQ      $0x00000040, AX
 	CMPQ      AX, $0x00000040
-	JGE       loop152
+	JGE       label358
 
-end152:
+label359:
 	CMPQ AX, $0x00000010
-	JL   end153
+	JL   label361
 
-loop153:
+label360:
 	VMOVUPS   (DX), Z0
 	VMINPS    (DI), Z0, Z0
 	VMOVUPS   (DX), Z1
@@ -9220,9 +9806,9 @@ loop153:
 	ADDQ      $0x00000040, CX
 	SUBQ      $0x00000010, AX
 	CMPQ      AX, $0x00000010
-	JGE       loop153
+	JGE       label360
 
-end153:
+label361:
 	TESTQ        AX, AX
 	JZ           done
 	VMOVQ        AX, X0
@@ -9273,9 +9859,9 @@ aReady:
 bReady:
 	LEAQ (R8)(R8*2), R9
 	CMPQ AX, $0x00000040
-	JL   end154
+	JL   label363
 
-loop154:
+label362:
 	VMOVUPS   (DX), Z0
 	VMAXPS    (DI), Z0, Z0
 	VMOVUPS   (DX)(BX*1), Z7
@@ -9305,13 +9891,13 @@ loop154:
 	ADDQ      $0x00000100, CX
 	SUBQ      $0x00000040, AX
 	CMPQ      AX, $0x00000040
-	JGE       loop154
+	JGE       label362
 
-end154:
+label363:
 	CMPQ AX, $0x00000010
-	JL   end155
+	JL   label365
 
-loop155:
+label364:
 	VMOVUPS   (DX), Z0
 	VMAXPS    (DI), Z0, Z0
 	VMOVUPS   (DX), Z1
@@ -9323,9 +9909,9 @@ loop155:
 	ADDQ      $0x00000040, CX
 	SUBQ      $0x00000010, AX
 	CMPQ      AX, $0x00000010
-	JGE       loop155
+	JGE       label364
 
-end155:
+label365:
 	TESTQ        AX, AX
 	JZ           done
 	VMOVQ        AX, X0
@@ -9376,9 +9962,9 @@ aReady:
 bReady:
 	LEAQ (R8)(R8*2), R9
 	CMPQ AX, $0x00000040
-	JL   end156
+	JL   label367
 
-loop156:
+label366:
 	VMOVUPS   (DX), Z0
 	VCMPPS    $0x11, (DI), Z0, K1
 	VMOVUPS   c00000000<>+0(SB), Z0
@@ -9404,13 +9990,13 @@ loop156:
 	ADDQ      $0x00000100, CX
 	SUBQ      $0x00000040, AX
 	CMPQ      AX, $0x00000040
-	JGE       loop156
+	JGE       label366
 
-end156:
+label367:
 	CMPQ AX, $0x00000010
-	JL   end157
+	JL   label369
 
-loop157:
+label368:
 	VMOVUPS   (DX), Z0
 	VCMPPS    $0x11, (DI), Z0, K1
 	VMOVUPS   c00000000<>+0(SB), Z0
@@ -9421,9 +10007,9 @@ loop157:
 	ADDQ      $0x00000040, CX
 	SUBQ      $0x00000010, AX
 	CMPQ      AX, $0x00000010
-	JGE       loop157
+	JGE       label368
 
-end157:
+label369:
 	TESTQ        AX, AX
 	JZ           done
 	VMOVQ        AX, X0
@@ -9473,9 +10059,9 @@ aReady:
 bReady:
 	LEAQ (R8)(R8*2), R9
 	CMPQ AX, $0x00000040
-	JL   end158
+	JL   label371
 
-loop158:
+label370:
 	VMOVUPS   (DX), Z0
 	VCMPPS    $0x12, (DI), Z0, K1
 	VMOVUPS   c00000000<>+0(SB), Z0
@@ -9501,13 +10087,13 @@ loop158:
 	ADDQ      $0x00000100, CX
 	SUBQ      $0x00000040, AX
 	CMPQ      AX, $0x00000040
-	JGE       loop158
+	JGE       label370
 
-end158:
+label371:
 	CMPQ AX, $0x00000010
-	JL   end159
+	JL   label373
 
-loop159:
+label372:
 	VMOVUPS   (DX), Z0
 	VCMPPS    $0x12, (DI), Z0, K1
 	VMOVUPS   c00000000<>+0(SB), Z0
@@ -9518,9 +10104,9 @@ loop159:
 	ADDQ      $0x00000040, CX
 	SUBQ      $0x00000010, AX
 	CMPQ      AX, $0x00000010
-	JGE       loop159
+	JGE       label372
 
-end159:
+label373:
 	TESTQ        AX, AX
 	JZ           done
 	VMOVQ        AX, X0
@@ -9570,9 +10156,9 @@ aReady:
 bReady:
 	LEAQ (R8)(R8*2), R9
 	CMPQ AX, $0x00000040
-	JL   end160
+	JL   label375
 
-loop160:
+label374:
 	VMOVUPS   (DX), Z0
 	VCMPPS    $0x00, (DI), Z0, K1
 	VMOVUPS   c00000000<>+0(SB), Z0
@@ -9598,13 +10184,13 @@ loop160:
 	ADDQ      $0x00000100, CX
 	SUBQ      $0x00000040, AX
 	CMPQ      AX, $0x00000040
-	JGE       loop160
+	JGE       label374
 
-end160:
+label375:
 	CMPQ AX, $0x00000010
-	JL   end161
+	JL   label377
 
-loop161:
+label376:
 	VMOVUPS   (DX), Z0
 	VCMPPS    $0x00, (DI), Z0, K1
 	VMOVUPS   c00000000<>+0(SB), Z0
@@ -9615,9 +10201,9 @@ loop161:
 	ADDQ      $0x00000040, CX
 	SUBQ      $0x00000010, AX
 	CMPQ      AX, $0x00000010
-	JGE       loop161
+	JGE       label376
 
-end161:
+label377:
 	TESTQ        AX, AX
 	JZ           done
 	VMOVQ        AX, X0
@@ -9667,9 +10253,9 @@ aReady:
 bReady:
 	LEAQ (R8)(R8*2), R9
 	CMPQ AX, $0x00000040
-	JL   end162
+	JL   label379
 
-loop162:
+label378:
 	VMOVUPS   (DX), Z0
 	VMULPS    (DI), Z0, Z0
 	VMOVUPS   (DX)(BX*1), Z7
@@ -9699,13 +10285,13 @@ loop162:
 	ADDQ      $0x00000100, CX
 	SUBQ      $0x00000040, AX
 	CMPQ      AX, $0x00000040
-	JGE       loop162
+	JGE       label378
 
-end162:
+label379:
 	CMPQ AX, $0x00000010
-	JL   end163
+	JL   label381
 
-loop163:
+label380:
 	VMOVUPS   (DX), Z0
 	VMULPS    (DI), Z0, Z0
 	VMOVUPS   (DX), Z1
@@ -9717,9 +10303,9 @@ loop163:
 	ADDQ      $0x00000040, CX
 	SUBQ      $0x00000010, AX
 	CMPQ      AX, $0x00000010
-	JGE       loop163
+	JGE       label380
 
-end163:
+label381:
 	TESTQ        AX, AX
 	JZ           done
 	VMOVQ        AX, X0
@@ -9770,9 +10356,9 @@ aReady:
 bReady:
 	LEAQ (R8)(R8*2), R9
 	CMPQ AX, $0x00000040
-	JL   end164
+	JL   label383
 
-loop164:
+label382:
 	VMOVUPS c3f800000<>+0(SB), Z0
 	VSUBPS  (DI), Z0, Z1
 	VSUBPS  (DI)(R8*1), Z0, Z2
@@ -9795,13 +10381,13 @@ loop164:
 	ADDQ    $0x00000100, CX
 	SUBQ    $0x00000040, AX
 	CMPQ    AX, $0x00000040
-	JGE     loop164
+	JGE     label382
 
-end164:
+label383:
 	CMPQ AX, $0x00000010
-	JL   end165
+	JL   label385
 
-loop165:
+label384:
 	VMOVUPS c3f800000<>+0(SB), Z0
 	VSUBPS  (DI), Z0, Z0
 	VMULPS  (DI), Z0, Z0
@@ -9812,9 +10398,9 @@ loop165:
 	ADDQ    $0x00000040, CX
 	SUBQ    $0x00000010, AX
 	CMPQ    AX, $0x00000010
-	JGE     loop165
+	JGE     label384
 
-end165:
+label385:
 	TESTQ        AX, AX
 	JZ           done
 	VMOVQ        AX, X0
@@ -9864,9 +10450,9 @@ aReady:
 bReady:
 	LEAQ (R8)(R8*2), R9
 	CMPQ AX, $0x00000040
-	JL   end166
+	JL   label387
 
-loop166:
+label386:
 	VMOVUPS (DI), Z0
 	VMULPS  (DI), Z0, Z0
 	VMOVUPS (DI)(R8*1), Z1
@@ -9893,13 +10479,13 @@ loop166:
 	ADDQ    $0x00000100, CX
 	SUBQ    $0x00000040, AX
 	CMPQ    AX, $0x00000040
-	JGE     loop166
+	JGE     label386
 
-end166:
+label387:
 	CMPQ AX, $0x00000010
-	JL   end167
+	JL   label389
 
-loop167:
+label388:
 	VMOVUPS (DI), Z0
 	VMULPS  (DI), Z0, Z0
 	VMOVUPS c3f800000<>+0(SB), Z1
@@ -9911,9 +10497,9 @@ loop167:
 	ADDQ    $0x00000040, CX
 	SUBQ    $0x00000010, AX
 	CMPQ    AX, $0x00000010
-	JGE     loop167
+	JGE     label388
 
-end167:
+label389:
 	TESTQ        AX, AX
 	JZ           done
 	VMOVQ        AX, X0
@@ -9964,9 +10550,9 @@ aReady:
 bReady:
 	LEAQ (R8)(R8*2), R9
 	CMPQ AX, $0x00000040
-	JL   end168
+	JL   label391
 
-loop168:
+label390:
 	VMOVUPS   (DI), Z0
 	VCMPPS    $0x12, c00000000<>+0(SB), Z0, K1
 	VMOVUPS   (DX), Z0
@@ -9992,13 +10578,13 @@ loop168:
 	ADDQ      $0x00000100, CX
 	SUBQ      $0x00000040, AX
 	CMPQ      AX, $0x00000040
-	JGE       loop168
+	JGE       label390
 
-end168:
+label391:
 	CMPQ AX, $0x00000010
-	JL   end169
+	JL   label393
 
-loop169:
+label392:
 	VMOVUPS   (DI), Z0
 	VCMPPS    $0x12, c00000000<>+0(SB), Z0, K1
 	VMOVUPS   (DX), Z0
@@ -10009,9 +10595,9 @@ loop169:
 	ADDQ      $0x00000040, CX
 	SUBQ      $0x00000010, AX
 	CMPQ      AX, $0x00000010
-	JGE       loop169
+	JGE       label392
 
-end169:
+label393:
 	TESTQ        AX, AX
 	JZ           done
 	VMOVQ        AX, X0
@@ -10032,7 +10618,7 @@ done:
 	RET
 
 // func siluBackAVX512(n int, out *float32, a *float32, b *float32, c *float32, scalars int)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F
 TEXT ·siluBackAVX512(SB), NOSPLIT, $576-48
 	MOVQ         n+0(FP), AX
 	MOVQ         out+8(FP), CX
@@ -10073,88 +10659,78 @@ bReady:
 cReady:
 	LEAQ (R11)(R11*2), R12
 	CMPQ AX, $0x00000040
-	JL   end170
+	JL   label395
 
-loop170:
-	VMOVUPS     cc2b20000<>+0(SB), Z0
-	VMAXPS      (DI), Z0, Z1
-	VMAXPS      (DI)(R8*1), Z0, Z2
-	VMAXPS      (DI)(R8*2), Z0, Z3
-	VMAXPS      (DI)(R9*1), Z0, Z0
-	VMOVUPS     c42b00000<>+0(SB), Z4
-	VMINPS      Z1, Z4, Z1
-	VMINPS      Z2, Z4, Z2
-	VMINPS      Z3, Z4, Z3
-	VMINPS      Z0, Z4, Z0
-	VMOVUPS     c4b40007f<>+0(SB), Z4
-	VMOVAPS     Z4, Z5
-	VMOVAPS     Z4, Z6
-	VMOVAPS     Z4, Z7
-	VMOVAPS     Z4, Z4
+label394:
+	VMOVUPS     c42dc0000<>+0(SB), Z0
+	VMOVUPS     (DI), Z1
+	VRANGEPS    $0x02, Z0, Z1, Z1
+	VMOVUPS     (DI)(R8*1), Z2
+	VRANGEPS    $0x02, Z0, Z2, Z2
+	VMOVUPS     (DI)(R8*2), Z3
+	VRANGEPS    $0x02, Z0, Z3, Z3
+	VMOVUPS     (DI)(R9*1), Z4
+	VRANGEPS    $0x02, Z0, Z4, Z4
+	VMOVUPS     c48c00000<>+0(SB), Z0
+	VMOVAPS     Z0, Z5
+	VMOVAPS     Z0, Z6
+	VMOVAPS     Z0, Z7
+	VMOVAPS     Z0, Z0
 	VMOVUPS     cbfb8aa3b<>+0(SB), Z8
 	VFMADD231PS Z8, Z1, Z5
 	VFMADD231PS Z8, Z2, Z6
 	VFMADD231PS Z8, Z3, Z7
-	VFMADD231PS Z8, Z0, Z4
-	VMOVUPS     c4b40007f<>+0(SB), Z8
+	VFMADD231PS Z8, Z4, Z0
+	VMOVUPS     c48c00000<>+0(SB), Z8
 	VSUBPS      Z8, Z5, Z9
 	VSUBPS      Z8, Z6, Z10
 	VSUBPS      Z8, Z7, Z11
-	VSUBPS      Z8, Z4, Z8
+	VSUBPS      Z8, Z0, Z8
 	VMOVUPS     c3f317218<>+0(SB), Z12
 	VFMADD231PS Z12, Z9, Z1
 	VFMADD231PS Z12, Z10, Z2
 	VFMADD231PS Z12, Z11, Z3
-	VFMADD231PS Z12, Z8, Z0
+	VFMADD231PS Z12, Z8, Z4
 	VMOVUPS     cb102e308<>+0(SB), Z12
 	VFMADD231PS Z12, Z9, Z1
 	VFMADD231PS Z12, Z10, Z2
 	VFMADD231PS Z12, Z11, Z3
-	VFMADD231PS Z12, Z8, Z0
-	VMOVUPS     cbc07d3be<>+0(SB), Z8
-	VMOVAPS     Z8, Z9
-	VMOVAPS     Z8, Z10
-	VMOVAPS     Z8, Z11
-	VMOVAPS     Z8, Z8
-	VMOVUPS     c3d2b9da5<>+0(SB), Z12
-	VFMADD213PS Z12, Z1, Z9
-	VFMADD213PS Z12, Z2, Z10
-	VFMADD213PS Z12, Z3, Z11
-	VFMADD213PS Z12, Z0, Z8
-	VMOVUPS     cbe2aad38<>+0(SB), Z12
-	VFMADD213PS Z12, Z1, Z9
-	VFMADD213PS Z12, Z2, Z10
-	VFMADD213PS Z12, Z3, Z11
-	VFMADD213PS Z12, Z0, Z8
-	VMOVUPS     c3efffee1<>+0(SB), Z12
-	VFMADD213PS Z12, Z1, Z9
-	VFMADD213PS Z12, Z2, Z10
-	VFMADD213PS Z12, Z3, Z11
-	VFMADD213PS Z12, Z0, Z8
-	VMOVUPS     cbf7ffffb<>+0(SB), Z12
-	VFMADD213PS Z12, Z1, Z9
-	VFMADD213PS Z12, Z2, Z10
-	VFMADD213PS Z12, Z3, Z11
-	VFMADD213PS Z12, Z0, Z8
-	VMOVUPS     c3f800000<>+0(SB), Z12
-	VFMADD213PS Z12, Z1, Z9
-	VFMADD213PS Z12, Z2, Z10
-	VFMADD213PS Z12, Z3, Z11
-	VFMADD213PS Z12, Z0, Z8
-	VPSLLD      $0x17, Z5, Z0
-	VPSLLD      $0x17, Z6, Z1
-	VPSLLD      $0x17, Z7, Z2
-	VPSLLD      $0x17, Z4, Z3
+	VFMADD231PS Z12, Z8, Z4
+	VMOVUPS     roots<>+0(SB), Z12
+	VMOVUPS     roots<>+64(SB), Z13
+	VPERMI2PS   Z13, Z12, Z5
+	VPERMI2PS   Z13, Z12, Z6
+	VPERMI2PS   Z13, Z12, Z7
+	VPERMI2PS   Z13, Z12, Z0
+	VMOVUPS     c3f000000<>+0(SB), Z12
+	VMOVAPS     Z12, Z13
+	VMOVAPS     Z12, Z14
+	VMOVAPS     Z12, Z15
+	VMOVAPS     Z12, Z12
+	VMOVUPS     cbf80007b<>+0(SB), Z16
+	VFMADD213PS Z16, Z1, Z13
+	VFMADD213PS Z16, Z2, Z14
+	VFMADD213PS Z16, Z3, Z15
+	VFMADD213PS Z16, Z4, Z12
+	VMOVUPS     c3f800000<>+0(SB), Z16
+	VFMADD213PS Z16, Z1, Z13
+	VFMADD213PS Z16, Z2, Z14
+	VFMADD213PS Z16, Z3, Z15
+	VFMADD213PS Z16, Z4, Z12
+	VSCALEFPS   Z9, Z5, Z1
+	VSCALEFPS   Z10, Z6, Z2
+	VSCALEFPS   Z11, Z7, Z3
+	VSCALEFPS   Z8, Z0, Z0
 	VMOVUPS     c3f800000<>+0(SB), Z4
-	VFMADD213PS Z4, Z0, Z9
-	VFMADD213PS Z4, Z1, Z10
-	VFMADD213PS Z4, Z2, Z11
-	VFMADD213PS Z4, Z3, Z8
+	VFMADD213PS Z4, Z1, Z13
+	VFMADD213PS Z4, Z2, Z14
+	VFMADD213PS Z4, Z3, Z15
+	VFMADD213PS Z4, Z0, Z12
 	VMOVUPS     c3f800000<>+0(SB), Z0
-	VDIVPS      Z9, Z0, Z1
-	VDIVPS      Z10, Z0, Z2
-	VDIVPS      Z11, Z0, Z3
-	VDIVPS      Z8, Z0, Z0
+	VDIVPS      Z13, Z0, Z1
+	VDIVPS      Z14, Z0, Z2
+	VDIVPS      Z15, Z0, Z3
+	VDIVPS      Z12, Z0, Z0
 	VMULPS      (DI), Z1, Z4
 	VMULPS      (DI)(R8*1), Z2, Z5
 	VMULPS      (DI)(R8*2), Z3, Z6
@@ -10186,32 +10762,30 @@ loop170:
 	ADDQ        $0x00000100, CX
 	SUBQ        $0x00000040, AX
 	CMPQ        AX, $0x00000040
-	JGE         loop170
+	JGE         label394
 
-end170:
+label395:
 	CMPQ AX, $0x00000010
-	JL   end171
+	JL   label397
 
-loop171:
-	VMOVUPS     cc2b20000<>+0(SB), Z0
-	VMAXPS      (DI), Z0, Z0
-	VMOVUPS     c42b00000<>+0(SB), Z1
-	VMINPS      Z0, Z1, Z1
-	VMOVUPS     c4b40007f<>+0(SB), Z0
-	VFMADD231PS cbfb8aa3b<>+0(SB), Z1, Z0
-	VSUBPS      c4b40007f<>+0(SB), Z0, Z2
-	VFMADD231PS c3f317218<>+0(SB), Z2, Z1
-	VFMADD231PS cb102e308<>+0(SB), Z2, Z1
-	VMOVUPS     cbc07d3be<>+0(SB), Z2
-	VFMADD213PS c3d2b9da5<>+0(SB), Z1, Z2
-	VFMADD213PS cbe2aad38<>+0(SB), Z1, Z2
-	VFMADD213PS c3efffee1<>+0(SB), Z1, Z2
-	VFMADD213PS cbf7ffffb<>+0(SB), Z1, Z2
-	VFMADD213PS c3f800000<>+0(SB), Z1, Z2
-	VPSLLD      $0x17, Z0, Z0
-	VFMADD213PS c3f800000<>+0(SB), Z0, Z2
+label396:
+	VMOVUPS     (DI), Z0
+	VRANGEPS    $0x02, c42dc0000<>+0(SB), Z0, Z0
+	VMOVUPS     c48c00000<>+0(SB), Z1
+	VFMADD231PS cbfb8aa3b<>+0(SB), Z0, Z1
+	VSUBPS      c48c00000<>+0(SB), Z1, Z2
+	VFMADD231PS c3f317218<>+0(SB), Z2, Z0
+	VFMADD231PS cb102e308<>+0(SB), Z2, Z0
+	VMOVUPS     roots<>+0(SB), Z3
+	VMOVUPS     roots<>+64(SB), Z4
+	VPERMI2PS   Z4, Z3, Z1
+	VMOVUPS     c3f000000<>+0(SB), Z3
+	VFMADD213PS cbf80007b<>+0(SB), Z0, Z3
+	VFMADD213PS c3f800000<>+0(SB), Z0, Z3
+	VSCALEFPS   Z2, Z1, Z0
+	VFMADD213PS c3f800000<>+0(SB), Z0, Z3
 	VMOVUPS     c3f800000<>+0(SB), Z0
-	VDIVPS      Z2, Z0, Z0
+	VDIVPS      Z3, Z0, Z0
 	VMULPS      (DI), Z0, Z1
 	VMOVUPS     Z1, (R10)
 	VMOVUPS     c3f800000<>+0(SB), Z2
@@ -10225,9 +10799,9 @@ loop171:
 	ADDQ        $0x00000040, CX
 	SUBQ        $0x00000010, AX
 	CMPQ        AX, $0x00000010
-	JGE         loop171
+	JGE         label396
 
-end171:
+label397:
 	TESTQ        AX, AX
 	JZ           done
 	VMOVQ        AX, X0
@@ -10239,25 +10813,23 @@ end171:
 	VMOVUPS      Z0, 448(SP)
 	VMOVUPS.Z    (R10), K1, Z0
 	VMOVUPS      Z0, 512(SP)
-	VMOVUPS      cc2b20000<>+0(SB), Z0
-	VMAXPS       448(SP), Z0, Z0
-	VMOVUPS      c42b00000<>+0(SB), Z1
-	VMINPS       Z0, Z1, Z1
-	VMOVUPS      c4b40007f<>+0(SB), Z0
-	VFMADD231PS  cbfb8aa3b<>+0(SB), Z1, Z0
-	VSUBPS       c4b40007f<>+0(SB), Z0, Z2
-	VFMADD231PS  c3f317218<>+0(SB), Z2, Z1
-	VFMADD231PS  cb102e308<>+0(SB), Z2, Z1
-	VMOVUPS      cbc07d3be<>+0(SB), Z2
-	VFMADD213PS  c3d2b9da5<>+0(SB), Z1, Z2
-	VFMADD213PS  cbe2aad38<>+0(SB), Z1, Z2
-	VFMADD213PS  c3efffee1<>+0(SB), Z1, Z2
-	VFMADD213PS  cbf7ffffb<>+0(SB), Z1, Z2
-	VFMADD213PS  c3f800000<>+0(SB), Z1, Z2
-	VPSLLD       $0x17, Z0, Z0
-	VFMADD213PS  c3f800000<>+0(SB), Z0, Z2
+	VMOVUPS      448(SP), Z0
+	VRANGEPS     $0x02, c42dc0000<>+0(SB), Z0, Z0
+	VMOVUPS      c48c00000<>+0(SB), Z1
+	VFMADD231PS  cbfb8aa3b<>+0(SB), Z0, Z1
+	VSUBPS       c48c00000<>+0(SB), Z1, Z2
+	VFMADD231PS  c3f317218<>+0(SB), Z2, Z0
+	VFMADD231PS  cb102e308<>+0(SB), Z2, Z0
+	VMOVUPS      roots<>+0(SB), Z3
+	VMOVUPS      roots<>+64(SB), Z4
+	VPERMI2PS    Z4, Z3, Z1
+	VMOVUPS      c3f000000<>+0(SB), Z3
+	VFMADD213PS  cbf80007b<>+0(SB), Z0, Z3
+	VFMADD213PS  c3f800000<>+0(SB), Z0, Z3
+	VSCALEFPS    Z2, Z1, Z0
+	VFMADD213PS  c3f800000<>+0(SB), Z0, Z3
 	VMOVUPS      c3f800000<>+0(SB), Z0
-	VDIVPS       Z2, Z0, Z0
+	VDIVPS       Z3, Z0, Z0
 	VMULPS       448(SP), Z0, Z1
 	VMOVUPS      Z1, K1, (R10)
 	VMOVUPS      c3f800000<>+0(SB), Z2
@@ -10312,9 +10884,9 @@ bReady:
 cReady:
 	LEAQ (R11)(R11*2), R12
 	CMPQ AX, $0x00000040
-	JL   end172
+	JL   label399
 
-loop172:
+label398:
 	VMOVUPS     (DX), Z0
 	VMOVUPS     (DX)(BX*1), Z1
 	VMOVUPS     (DX)(BX*2), Z2
@@ -10337,13 +10909,13 @@ loop172:
 	ADDQ        $0x00000100, CX
 	SUBQ        $0x00000040, AX
 	CMPQ        AX, $0x00000040
-	JGE         loop172
+	JGE         label398
 
-end172:
+label399:
 	CMPQ AX, $0x00000010
-	JL   end173
+	JL   label401
 
-loop173:
+label400:
 	VMOVUPS     (DX), Z0
 	VMOVUPS     (R10), Z1
 	VFMADD132PS (DI), Z1, Z0
@@ -10354,9 +10926,9 @@ loop173:
 	ADDQ        $0x00000040, CX
 	SUBQ        $0x00000010, AX
 	CMPQ        AX, $0x00000010
-	JGE         loop173
+	JGE         label400
 
-end173:
+label401:
 	TESTQ        AX, AX
 	JZ           done
 	VMOVQ        AX, X0
@@ -10419,9 +10991,9 @@ bReady:
 cReady:
 	LEAQ (R11)(R11*2), R12
 	CMPQ AX, $0x00000040
-	JL   end174
+	JL   label403
 
-loop174:
+label402:
 	VMOVUPS   (DX), Z0
 	VCMPPS    $0x04, c00000000<>+0(SB), Z0, K1
 	VMOVUPS   (R10), Z0
@@ -10448,13 +11020,13 @@ loop174:
 	ADDQ      $0x00000100, CX
 	SUBQ      $0x00000040, AX
 	CMPQ      AX, $0x00000040
-	JGE       loop174
+	JGE       label402
 
-end174:
+label403:
 	CMPQ AX, $0x00000010
-	JL   end175
+	JL   label405
 
-loop175:
+label404:
 	VMOVUPS   (DX), Z0
 	VCMPPS    $0x04, c00000000<>+0(SB), Z0, K1
 	VMOVUPS   (R10), Z0
@@ -10466,9 +11038,9 @@ loop175:
 	ADDQ      $0x00000040, CX
 	SUBQ      $0x00000010, AX
 	CMPQ      AX, $0x00000010
-	JGE       loop175
+	JGE       label404
 
-end175:
+label405:
 	TESTQ        AX, AX
 	JZ           done
 	VMOVQ        AX, X0
@@ -10490,62 +11062,498 @@ done:
 	VZEROUPPER
 	RET
 
-// func sumAVX512(n int, a *float32) float32
+// func combine1AVX512(m int, k int, a *float32, aRow int, aCol int, b *float32, bRow int, bStep int, c *float32, cRow int, add *float32, addRow int)
 // Requires: AVX, AVX512DQ, AVX512F
-TEXT ·sumAVX512(SB), NOSPLIT, $64-20
-	MOVQ   n+0(FP), AX
-	MOVQ   a+8(FP), CX
+TEXT ·combine1AVX512(SB), NOSPLIT, $0-96
+	MOVQ aCol+32(FP), AX
+	MOVQ bRow+48(FP), CX
+	MOVQ c+64(FP), DX
+	MOVQ add+80(FP), BX
+	MOVQ a+16(FP), SI
+	MOVQ b+40(FP), DI
+	MOVQ m+0(FP), R8
+	CMPQ R8, $0x00000001
+	JL   label407
+
+label406:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
 	VXORPS Z3, Z3, Z3
-	CMPQ   AX, $0x00000040
-	JL     end176
+	MOVQ   SI, R9
+	MOVQ   DI, R10
+	MOVQ   k+8(FP), R11
+	CMPQ   R11, $0x00000004
+	JL     label409
 
-loop176:
-	VADDPS (CX), Z0, Z0
-	VADDPS 64(CX), Z1, Z1
-	VADDPS 128(CX), Z2, Z2
-	VADDPS 192(CX), Z3, Z3
-	ADDQ   $0x00000100, CX
-	SUBQ   $0x00000040, AX
-	CMPQ   AX, $0x00000040
-	JGE    loop176
+label408:
+	VMOVUPS      (R10), Z4
+	VBROADCASTSS (R9), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	ADDQ         AX, R9
+	ADDQ         CX, R10
+	VMOVUPS      (R10), Z4
+	VBROADCASTSS (R9), Z5
+	VFMADD231PS  Z4, Z5, Z1
+	ADDQ         AX, R9
+	ADDQ         CX, R10
+	VMOVUPS      (R10), Z4
+	VBROADCASTSS (R9), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	ADDQ         AX, R9
+	ADDQ         CX, R10
+	VMOVUPS      (R10), Z4
+	VBROADCASTSS (R9), Z5
+	VFMADD231PS  Z4, Z5, Z3
+	ADDQ         AX, R9
+	ADDQ         CX, R10
+	SUBQ         $0x00000004, R11
+	CMPQ         R11, $0x00000004
+	JGE          label408
 
-end176:
-	CMPQ AX, $0x00000010
-	JL   end177
+label409:
+	CMPQ R11, $0x00000001
+	JL   label411
 
-loop177:
-	VADDPS (CX), Z0, Z0
-	ADDQ   $0x00000040, CX
-	SUBQ   $0x00000010, AX
-	CMPQ   AX, $0x00000010
-	JGE    loop177
+label410:
+	VMOVUPS      (R10), Z4
+	VBROADCASTSS (R9), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	ADDQ         AX, R9
+	ADDQ         CX, R10
+	SUBQ         $0x00000001, R11
+	CMPQ         R11, $0x00000001
+	JGE          label410
 
-end177:
-	TESTQ        AX, AX
+label411:
+	VADDPS  Z1, Z0, Z0
+	VADDPS  Z3, Z2, Z2
+	VADDPS  Z2, Z0, Z0
+	VADDPS  (BX), Z0, Z0
+	VMOVUPS Z0, (DX)
+	ADDQ    addRow+88(FP), BX
+	ADDQ    cRow+72(FP), DX
+	ADDQ    aRow+24(FP), SI
+	ADDQ    bStep+56(FP), DI
+	SUBQ    $0x00000001, R8
+	CMPQ    R8, $0x00000001
+	JGE     label406
+
+label407:
+	VZEROUPPER
+	RET
+
+// func combine2AVX512(m int, k int, a *float32, aRow int, aCol int, b *float32, bRow int, bStep int, c *float32, cRow int, add *float32, addRow int)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·combine2AVX512(SB), NOSPLIT, $0-96
+	MOVQ aCol+32(FP), AX
+	MOVQ bRow+48(FP), CX
+	MOVQ c+64(FP), DX
+	MOVQ add+80(FP), BX
+	MOVQ a+16(FP), SI
+	MOVQ b+40(FP), DI
+	MOVQ m+0(FP), R8
+	CMPQ R8, $0x00000001
+	JL   label413
+
+label412:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	MOVQ   SI, R9
+	MOVQ   DI, R10
+	MOVQ   k+8(FP), R11
+	CMPQ   R11, $0x00000004
+	JL     label415
+
+label414:
+	VMOVUPS      (R10), Z8
+	VMOVUPS      64(R10), Z9
+	VBROADCASTSS (R9), Z10
+	VFMADD231PS  Z8, Z10, Z0
+	VFMADD231PS  Z9, Z10, Z1
+	ADDQ         AX, R9
+	ADDQ         CX, R10
+	VMOVUPS      (R10), Z8
+	VMOVUPS      64(R10), Z9
+	VBROADCASTSS (R9), Z10
+	VFMADD231PS  Z8, Z10, Z2
+	VFMADD231PS  Z9, Z10, Z3
+	ADDQ         AX, R9
+	ADDQ         CX, R10
+	VMOVUPS      (R10), Z8
+	VMOVUPS      64(R10), Z9
+	VBROADCASTSS (R9), Z10
+	VFMADD231PS  Z8, Z10, Z4
+	VFMADD231PS  Z9, Z10, Z5
+	ADDQ         AX, R9
+	ADDQ         CX, R10
+	VMOVUPS      (R10), Z8
+	VMOVUPS      64(R10), Z9
+	VBROADCASTSS (R9), Z10
+	VFMADD231PS  Z8, Z10, Z6
+	VFMADD231PS  Z9, Z10, Z7
+	ADDQ         AX, R9
+	ADDQ         CX, R10
+	SUBQ         $0x00000004, R11
+	CMPQ         R11, $0x00000004
+	JGE          label414
+
+label415:
+	CMPQ R11, $0x00000001
+	JL   label417
+
+label416:
+	VMOVUPS      (R10), Z8
+	VMOVUPS      64(R10), Z9
+	VBROADCASTSS (R9), Z10
+	VFMADD231PS  Z8, Z10, Z0
+	VFMADD231PS  Z9, Z10, Z1
+	ADDQ         AX, R9
+	ADDQ         CX, R10
+	SUBQ         $0x00000001, R11
+	CMPQ         R11, $0x00000001
+	JGE          label416
+
+label417:
+	VADDPS  Z2, Z0, Z0
+	VADDPS  Z6, Z4, Z4
+	VADDPS  Z4, Z0, Z0
+	VADDPS  Z3, Z1, Z1
+	VADDPS  Z7, Z5, Z5
+	VADDPS  Z5, Z1, Z1
+	VADDPS  (BX), Z0, Z0
+	VMOVUPS Z0, (DX)
+	VADDPS  64(BX), Z1, Z1
+	VMOVUPS Z1, 64(DX)
+	ADDQ    addRow+88(FP), BX
+	ADDQ    cRow+72(FP), DX
+	ADDQ    aRow+24(FP), SI
+	ADDQ    bStep+56(FP), DI
+	SUBQ    $0x00000001, R8
+	CMPQ    R8, $0x00000001
+	JGE     label412
+
+label413:
+	VZEROUPPER
+	RET
+
+// func dotsAVX512(m int, k int, a *float32, aRow int, w *float32, bias float32, out *float32)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·dotsAVX512(SB), NOSPLIT, $0-56
+	MOVQ         m+0(FP), AX
+	MOVQ         a+16(FP), CX
+	MOVQ         aRow+24(FP), DX
+	MOVQ         out+48(FP), BX
+	VBROADCASTSS bias+40(FP), Z0
+	CMPQ         AX, $0x00000010
+	JL           label419
+
+label418:
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	VXORPS Z12, Z12, Z12
+	VXORPS Z13, Z13, Z13
+	VXORPS Z14, Z14, Z14
+	VXORPS Z15, Z15, Z15
+	VXORPS Z16, Z16, Z16
+	MOVQ   CX, SI
+	MOVQ   w+32(FP), DI
+	MOVQ   k+8(FP), R8
+	CMPQ   R8, $0x00000010
+	JL     label421
+
+label420:
+	MOVQ        SI, R9
+	VMOVUPS     (DI), Z17
+	VFMADD231PS (R9), Z17, Z1
+	ADDQ        DX, R9
+	VFMADD231PS (R9), Z17, Z2
+	ADDQ        DX, R9
+	VFMADD231PS (R9), Z17, Z3
+	ADDQ        DX, R9
+	VFMADD231PS (R9), Z17, Z4
+	ADDQ        DX, R9
+	VFMADD231PS (R9), Z17, Z5
+	ADDQ        DX, R9
+	VFMADD231PS (R9), Z17, Z6
+	ADDQ        DX, R9
+	VFMADD231PS (R9), Z17, Z7
+	ADDQ        DX, R9
+	VFMADD231PS (R9), Z17, Z8
+	ADDQ        DX, R9
+	VFMADD231PS (R9), Z17, Z9
+	ADDQ        DX, R9
+	VFMADD231PS (R9), Z17, Z10
+	ADDQ        DX, R9
+	VFMADD231PS (R9), Z17, Z11
+	ADDQ        DX, R9
+	VFMADD231PS (R9), Z17, Z12
+	ADDQ        DX, R9
+	VFMADD231PS (R9), Z17, Z13
+	ADDQ        DX, R9
+	VFMADD231PS (R9), Z17, Z14
+	ADDQ        DX, R9
+	VFMADD231PS (R9), Z17, Z15
+	ADDQ        DX, R9
+	VFMADD231PS (R9), Z17, Z16
+	ADDQ        DX, R9
+	ADDQ        $0x00000040, DI
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000010, R8
+	CMPQ        R8, $0x00000010
+	JGE         label420
+
+label421:
+	VUNPCKLPS  Z2, Z1, Z17
+	VUNPCKHPS  Z2, Z1, Z1
+	VADDPS     Z1, Z17, Z17
+	VUNPCKLPS  Z4, Z3, Z1
+	VUNPCKHPS  Z4, Z3, Z2
+	VADDPS     Z2, Z1, Z1
+	VUNPCKLPS  Z6, Z5, Z2
+	VUNPCKHPS  Z6, Z5, Z3
+	VADDPS     Z3, Z2, Z2
+	VUNPCKLPS  Z8, Z7, Z3
+	VUNPCKHPS  Z8, Z7, Z4
+	VADDPS     Z4, Z3, Z3
+	VUNPCKLPS  Z10, Z9, Z4
+	VUNPCKHPS  Z10, Z9, Z5
+	VADDPS     Z5, Z4, Z4
+	VUNPCKLPS  Z12, Z11, Z5
+	VUNPCKHPS  Z12, Z11, Z6
+	VADDPS     Z6, Z5, Z5
+	VUNPCKLPS  Z14, Z13, Z6
+	VUNPCKHPS  Z14, Z13, Z7
+	VADDPS     Z7, Z6, Z6
+	VUNPCKLPS  Z16, Z15, Z7
+	VUNPCKHPS  Z16, Z15, Z8
+	VADDPS     Z8, Z7, Z7
+	VUNPCKLPD  Z1, Z17, Z8
+	VUNPCKHPD  Z1, Z17, Z1
+	VADDPS     Z1, Z8, Z8
+	VUNPCKLPD  Z3, Z2, Z1
+	VUNPCKHPD  Z3, Z2, Z2
+	VADDPS     Z2, Z1, Z1
+	VUNPCKLPD  Z5, Z4, Z2
+	VUNPCKHPD  Z5, Z4, Z3
+	VADDPS     Z3, Z2, Z2
+	VUNPCKLPD  Z7, Z6, Z3
+	VUNPCKHPD  Z7, Z6, Z4
+	VADDPS     Z4, Z3, Z3
+	VSHUFF32X4 $0x88, Z1, Z8, Z4
+	VSHUFF32X4 $0xdd, Z1, Z8, Z1
+	VADDPS     Z1, Z4, Z4
+	VSHUFF32X4 $0x88, Z3, Z2, Z1
+	VSHUFF32X4 $0xdd, Z3, Z2, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFF32X4 $0x88, Z1, Z4, Z2
+	VSHUFF32X4 $0xdd, Z1, Z4, Z1
+	VADDPS     Z1, Z2, Z2
+	VADDPS     Z0, Z2, Z2
+	VMOVUPS    Z2, (BX)
+	IMUL3Q     $0x00000010, DX, SI
+	ADDQ       SI, CX
+	ADDQ       $0x00000040, BX
+	SUBQ       $0x00000010, AX
+	CMPQ       AX, $0x00000010
+	JGE        label418
+
+label419:
+	CMPQ AX, $0x00000001
+	JL   label423
+
+label422:
+	VXORPS Z1, Z1, Z1
+	MOVQ   CX, SI
+	MOVQ   w+32(FP), DI
+	MOVQ   k+8(FP), R8
+	CMPQ   R8, $0x00000010
+	JL     label425
+
+label424:
+	MOVQ        SI, R9
+	VMOVUPS     (DI), Z2
+	VFMADD231PS (R9), Z2, Z1
+	ADDQ        DX, R9
+	ADDQ        $0x00000040, DI
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000010, R8
+	CMPQ        R8, $0x00000010
+	JGE         label424
+
+label425:
+	VUNPCKLPS  Z1, Z1, Z2
+	VUNPCKHPS  Z1, Z1, Z1
+	VADDPS     Z1, Z2, Z2
+	VUNPCKLPD  Z2, Z2, Z1
+	VUNPCKHPD  Z2, Z2, Z2
+	VADDPS     Z2, Z1, Z1
+	VSHUFF32X4 $0x88, Z1, Z1, Z2
+	VSHUFF32X4 $0xdd, Z1, Z1, Z1
+	VADDPS     Z1, Z2, Z2
+	VSHUFF32X4 $0x88, Z2, Z2, Z1
+	VSHUFF32X4 $0xdd, Z2, Z2, Z2
+	VADDPS     Z2, Z1, Z1
+	VADDPS     Z0, Z1, Z1
+	VMOVSS     X1, (BX)
+	IMUL3Q     $0x00000001, DX, SI
+	ADDQ       SI, CX
+	ADDQ       $0x00000004, BX
+	SUBQ       $0x00000001, AX
+	CMPQ       AX, $0x00000001
+	JGE        label422
+
+label423:
+	VZEROUPPER
+	RET
+
+// func addSumsAVX512(groups int, n int, all *float32, each *float32)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·addSumsAVX512(SB), NOSPLIT, $64-32
+	MOVQ n+8(FP), AX
+	MOVQ all+16(FP), CX
+	MOVQ each+24(FP), DX
+	MOVQ groups+0(FP), BX
+	CMPQ BX, $0x00000001
+	JL   label427
+
+label426:
+	MOVQ   AX, SI
+	MOVQ   CX, DI
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	CMPQ   SI, $0x00000040
+	JL     label429
+
+label428:
+	VADDPS (DI), Z0, Z0
+	VADDPS 64(DI), Z1, Z1
+	VADDPS 128(DI), Z2, Z2
+	VADDPS 192(DI), Z3, Z3
+	ADDQ   $0x00000100, DI
+	SUBQ   $0x00000040, SI
+	CMPQ   SI, $0x00000040
+	JGE    label428
+
+label429:
+	CMPQ SI, $0x00000010
+	JL   label431
+
+label430:
+	VADDPS (DI), Z0, Z0
+	ADDQ   $0x00000040, DI
+	SUBQ   $0x00000010, SI
+	CMPQ   SI, $0x00000010
+	JGE    label430
+
+label431:
+	TESTQ        SI, SI
 	JZ           done
-	VMOVQ        AX, X4
+	VMOVQ        SI, X4
 	VPBROADCASTD X4, Z4
 	VPCMPGTD     indices<>+0(SB), Z4, K1
-	VMOVUPS.Z    (CX), K1, Z4
+	VMOVUPS.Z    (DI), K1, Z4
 	VMOVUPS      Z4, (SP)
 	VADDPS       (SP), Z0, Z0
 
 done:
-	VADDPS        Z1, Z0, Z0
-	VADDPS        Z3, Z2, Z2
-	VADDPS        Z2, Z0, Z0
-	VEXTRACTF32X8 $0x01, Z0, Y1
-	VADDPS        Y1, Y0, Y0
-	VEXTRACTF128  $0x01, Y0, X1
-	VADDPS        X1, X0, X0
-	VMOVHLPS      X0, X0, X1
-	VADDPS        X1, X0, X0
-	VMOVSHDUP     X0, X1
-	VADDSS        X1, X0, X0
-	VMOVSS        X0, ret+16(FP)
+	VADDPS     Z1, Z0, Z0
+	VADDPS     Z3, Z2, Z2
+	VADDPS     Z2, Z0, Z0
+	VUNPCKLPS  Z0, Z0, Z1
+	VUNPCKHPS  Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z1
+	VUNPCKLPD  Z1, Z1, Z0
+	VUNPCKHPD  Z1, Z1, Z1
+	VADDPS     Z1, Z0, Z0
+	VSHUFF32X4 $0x88, Z0, Z0, Z1
+	VSHUFF32X4 $0xdd, Z0, Z0, Z0
+	VADDPS     Z0, Z1, Z1
+	VSHUFF32X4 $0x88, Z1, Z1, Z0
+	VSHUFF32X4 $0xdd, Z1, Z1, Z1
+	VADDPS     Z1, Z0, Z0
+	VADDSS     (DX), X0, X0
+	VMOVSS     X0, (DX)
+	LEAQ       (CX)(AX*4), CX
+	ADDQ       $0x00000004, DX
+	SUBQ       $0x00000001, BX
+	CMPQ       BX, $0x00000001
+	JGE        label426
+
+label427:
+	VZEROUPPER
+	RET
+
+// func spreadAVX512(groups int, n int, all *float32, each *float32)
+// Requires: AVX, AVX512F
+TEXT ·spreadAVX512(SB), NOSPLIT, $0-32
+	MOVQ n+8(FP), AX
+	MOVQ all+16(FP), CX
+	MOVQ each+24(FP), DX
+	MOVQ groups+0(FP), BX
+	CMPQ BX, $0x00000001
+	JL   label433
+
+label432:
+	MOVQ         AX, SI
+	MOVQ         CX, DI
+	VBROADCASTSS (DX), Z0
+	CMPQ         SI, $0x00000020
+	JL           label435
+
+label434:
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z0, 64(DI)
+	ADDQ    $0x00000080, DI
+	SUBQ    $0x00000020, SI
+	CMPQ    SI, $0x00000020
+	JGE     label434
+
+label435:
+	CMPQ SI, $0x00000010
+	JL   label437
+
+label436:
+	VMOVUPS Z0, (DI)
+	ADDQ    $0x00000040, DI
+	SUBQ    $0x00000010, SI
+	CMPQ    SI, $0x00000010
+	JGE     label436
+
+label437:
+	TESTQ        SI, SI
+	JZ           done
+	VMOVQ        SI, X1
+	VPBROADCASTD X1, Z1
+	VPCMPGTD     indices<>+0(SB), Z1, K1
+	VMOVUPS      Z0, K1, (DI)
+	ADDQ         $0x00000040, DI
+
+done:
+	LEAQ (CX)(AX*4), CX
+	ADDQ $0x00000004, DX
+	SUBQ $0x00000001, BX
+	CMPQ BX, $0x00000001
+	JGE  label432
+
+label433:
 	VZEROUPPER
 	RET
 

@@ -1,5 +1,5 @@
-// Package simd holds the float32 kernels of the CPU path: one matrix product, elementwise functions
-// and a sum. Each comes in AVX-512, in AVX2 and in portable Go, which also defines what it computes.
+// Package simd holds the float32 kernels of the CPU path: matrix products, elementwise functions
+// and sums. Each comes in AVX-512, in AVX2 and in portable Go, which also defines what it computes.
 package simd
 
 import (
@@ -19,15 +19,22 @@ type Kernels struct {
 	panels    []panel // by width in vectors, from one
 	functions [opCount]function
 	siluBack  function // writes the activation to c
-	sum       func(n int, a *float32) float32
+
+	combine [2]combiner // by width in vectors, from one
+	dots    func(m, k int, a *float32, aRow int, w *float32, bias float32, out *float32)
+
+	addSums, spread func(groups, n int, all, each *float32)
 }
 
-// panel computes m rows of a Product, a fixed number of vectors wide. Strides are in bytes.
+// panel computes groups of m rows of a Product, a fixed number of vectors wide. Strides are in bytes.
 type panel struct {
 	rows int // computed at a time
-	run  func(m, k int, a *float32, aRow, aCol int, b *float32, bRow int, c *float32, cRow int,
-		add *float32, addRow int, ahead *float32, aheadStep int)
+	run  func(groups, m, k int, a *float32, aRow, aCol int, b *float32, bRow int, c *float32, cRow int,
+		add *float32, addRow, addStep int, ahead *float32, aheadStep int)
 }
+
+// combiner computes a fixed number of vectors of each row for Combine. Strides are in bytes.
+type combiner func(m, k int, a *float32, aRow, aCol int, b *float32, bRow, bStep int, c *float32, cRow int, add *float32, addRow int)
 
 // function applies an Op to n numbers. Operand i is one number if bit i of scalars is set.
 type function func(n int, out, a, b, c *float32, scalars int)
@@ -53,18 +60,6 @@ var Best = sync.OnceValue(func() *Kernels {
 
 // Pad rounds n up to whole vectors.
 func (k *Kernels) Pad(n int) int { return (n + k.Lanes - 1) &^ (k.Lanes - 1) }
-
-// Sum returns the sum of a.
-func (k *Kernels) Sum(a []float32) float32 {
-	if len(a) > 0 && k.sum != nil {
-		return k.sum(len(a), &a[0])
-	}
-	total := 0.0
-	for _, x := range a {
-		total += float64(x)
-	}
-	return float32(total)
-}
 
 // vectors returns the number of whole vectors in n numbers, without a division.
 func (k *Kernels) vectors(n int) int { return n >> bits.TrailingZeros(uint(k.Lanes)) }

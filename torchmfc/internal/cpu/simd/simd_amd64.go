@@ -3,7 +3,8 @@ package simd
 import "golang.org/x/sys/cpu"
 
 var avx2 = &Kernels{
-	Name: "AVX2", Lanes: 8, sum: sumAVX2, siluBack: siluBackAVX2,
+	Name: "AVX2", Lanes: 8, siluBack: siluBackAVX2, addSums: addSumsAVX2, spread: spreadAVX2,
+	dots: dotsAVX2, combine: [2]combiner{combine1AVX2, combine2AVX2},
 	panels: []panel{{8, product1AVX2}, {6, product2AVX2}, {4, product3AVX2}},
 	functions: [opCount]function{
 		Copy: copyAVX2, Abs: absAVX2, Sqrt: sqrtAVX2, Exp: expAVX2,
@@ -17,7 +18,8 @@ var avx2 = &Kernels{
 }
 
 var avx512 = &Kernels{
-	Name: "AVX-512", Lanes: 16, sum: sumAVX512, siluBack: siluBackAVX512,
+	Name: "AVX-512", Lanes: 16, siluBack: siluBackAVX512, addSums: addSumsAVX512, spread: spreadAVX512,
+	dots: dotsAVX512, combine: [2]combiner{combine1AVX512, combine2AVX512},
 	panels: []panel{{8, product1AVX512}, {8, product2AVX512}, {8, product3AVX512}, {6, product4AVX512}},
 	functions: [opCount]function{
 		Copy: copyAVX512, Abs: absAVX512, Sqrt: sqrtAVX512, Exp: expAVX512,

@@ -21,6 +21,12 @@ func random(r *rand.Rand, n int) []float32 {
 	return out
 }
 
+func sum(k *Kernels, a []float32) float32 {
+	total := []float32{0}
+	k.AddSums(total, a, len(a))
+	return total[0]
+}
+
 func eachKernels(t *testing.T, test func(t *testing.T, k *Kernels, r *rand.Rand)) {
 	for _, k := range Available() {
 		t.Run(k.Name, func(t *testing.T) { test(t, k, rand.New(rand.NewPCG(1, 2))) })
@@ -133,8 +139,8 @@ func TestEveryLength(t *testing.T) {
 					t.Fatalf("length %d: element %d is %g, want %g", n, i, out[i], 2-x)
 				}
 			}
-			if out[n] != 0 || math.Abs(float64(k.Sum(a))-total) > 1e-5 {
-				t.Fatalf("length %d: wrote %g past the end; sum %g, want %g", n, out[n], k.Sum(a), total)
+			if out[n] != 0 || math.Abs(float64(sum(k, a))-total) > 1e-5 {
+				t.Fatalf("length %d: wrote %g past the end; sum %g, want %g", n, out[n], sum(k, a), total)
 			}
 		}
 	})
@@ -174,7 +180,7 @@ func TestNothingPastTheEndIsTouched(t *testing.T) {
 		for n := 2; n < 2*k.Lanes; n++ {
 			x := unsafe.Slice((*float32)(unsafe.Pointer(&memory[page-floatBytes*n])), n)
 			k.Map(Copy, x, []float32{2}, nil, nil)
-			if k.Map(MulAdd, x, x, x, x); k.Sum(x) != float32(6*n) {
+			if k.Map(MulAdd, x, x, x, x); sum(k, x) != float32(6*n) {
 				t.Fatalf("length %d: got %v, want sixes", n, x)
 			}
 		}

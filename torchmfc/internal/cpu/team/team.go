@@ -19,6 +19,7 @@ type Team struct {
 	job   atomic.Pointer[job]
 	awake []atomic.Bool // by member; the caller is member 0
 	peers int
+	inner bool // its caller is doing a chunk for another team, and so flushes denormal numbers already
 }
 
 type job struct {
@@ -38,7 +39,7 @@ func New(threads int) *Team {
 // Part returns a new team for one of the given number of chunks that t runs at once, each with jobs of its own.
 func (t *Team) Part(parts int) *Team {
 	part := New(t.Size() / parts)
-	part.peers = parts
+	part.peers, part.inner = parts, true
 	return part
 }
 
@@ -52,7 +53,9 @@ func (t *Team) Size() int { return len(t.awake) }
 // Which member takes a chunk varies, so member may choose scratch memory but must not affect results.
 // A panic in work is raised again in the caller.
 func (t *Team) Run(chunks int, work func(chunk, member int)) {
-	defer leave(enter())
+	if !t.inner {
+		defer leave(enter())
+	}
 	members := min(chunks, t.Size())
 	if members <= 1 {
 		for chunk := range chunks {

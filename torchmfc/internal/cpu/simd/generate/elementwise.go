@@ -86,39 +86,6 @@ func (s isa) vectors(n reg.GPVirtual, interleave int, body func(lanes)) {
 	build.Label("done")
 }
 
-// sum emits the sum of n numbers.
-func (s isa) sum() {
-	build.TEXT("sum"+s.name, attr.NOSPLIT, "func(n int, a *float32) float32")
-	n, a := fresh(arg("n")), fresh(arg("a"))
-	sums := []reg.VecVirtual{s.zero(), s.zero(), s.zero(), s.zero()}
-	s.vectors(n, len(sums), func(l lanes) {
-		if l.tail != nil {
-			build.VADDPS(l.tail.load(operand.Mem{Base: a}), sums[0], sums[0])
-			return
-		}
-		for j, v := range sums[:l.count] {
-			build.VADDPS(operand.Mem{Base: a, Disp: j * s.bytes}, v, v)
-		}
-		build.ADDQ(operand.U32(l.count*s.bytes), a)
-	})
-	build.VADDPS(sums[1], sums[0], sums[0])
-	build.VADDPS(sums[3], sums[2], sums[2])
-	build.VADDPS(sums[2], sums[0], sums[0])
-	total, half := sums[0], s.vec()
-	if s.masked() {
-		build.VEXTRACTF32X8(operand.U8(1), total, half.AsY())
-		build.VADDPS(half.AsY(), total.AsY(), total.AsY())
-	}
-	build.VEXTRACTF128(operand.U8(1), total.AsY(), half.AsX())
-	build.VADDPS(half.AsX(), total.AsX(), total.AsX())
-	build.VMOVHLPS(total.AsX(), total.AsX(), half.AsX())
-	build.VADDPS(half.AsX(), total.AsX(), total.AsX())
-	build.VMOVSHDUP(total.AsX(), half.AsX())
-	build.VADDSS(half.AsX(), total.AsX(), total.AsX())
-	build.VMOVSS(total.AsX(), address(build.ReturnIndex(0)))
-	leave()
-}
-
 // each returns new registers, of which emit fills one at a time.
 func (l lanes) each(emit func(i int, to reg.VecVirtual)) value {
 	out := make(value, l.count)

@@ -30,10 +30,14 @@ func fresh(from operand.Op) reg.GPVirtual {
 
 var labels int
 
+func newLabel() string {
+	labels++
+	return fmt.Sprint("label", labels)
+}
+
 // loop emits body for as long as count is at least step, and takes step from count each time.
 func loop(count reg.GPVirtual, step int, body func()) {
-	labels++
-	top, end := fmt.Sprintf("loop%d", labels), fmt.Sprintf("end%d", labels)
+	top, end := newLabel(), newLabel()
 	build.CMPQ(count, operand.U32(step))
 	build.JL(operand.LabelRef(end))
 	build.Label(top)

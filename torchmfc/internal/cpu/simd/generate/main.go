@@ -35,7 +35,11 @@ func main() {
 		for _, f := range functions {
 			s.elementwise(f)
 		}
-		s.sum()
+		s.combine(1)
+		s.combine(2)
+		s.dots()
+		s.addSums()
+		s.spread()
 	}
 	control()
 	build.Generate()
@@ -73,6 +77,15 @@ func bits(pattern uint32) operand.Mem {
 
 // number returns memory that holds x in every lane.
 func number(x float32) operand.Mem { return bits(math.Float32bits(x)) }
+
+// roots returns memory that holds 2^(i/32), for i from 0 to 31.
+var roots = sync.OnceValue(func() operand.Mem {
+	m := build.GLOBL("roots", attr.RODATA|attr.NOPTR)
+	for i := range 32 {
+		build.DATA(4*i, operand.U32(math.Float32bits(float32(math.Exp2(float64(i)/32)))))
+	}
+	return m
+})
 
 // laneIndices returns memory that holds the integers from 0 to 15.
 var laneIndices = sync.OnceValue(func() operand.Mem {
