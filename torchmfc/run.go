@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/torchmfc/torchmfc/torchmfc/internal/policy"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/result"
 )
 
 // Run is a trained policy with its problem, as read from a run folder.
@@ -39,15 +40,22 @@ func (r *Run) Problem() *Problem { return &Problem{r.run.Problem} }
 // Settings returns the settings that the run began with, every default filled in.
 func (r *Run) Settings() Settings { return publicSettings(r.run.Manifest.Settings) }
 
+// Evidence is what the last round of training measured, in the units of the cost: the Tolerance, the number
+// of Starts, and the estimates Gap, Gain and Disagreement, each nil or with a Mean and a Stderr.
+type Evidence = result.Evidence
+
 // Result is the outcome of training.
 type Result struct {
 	// Evaluation is of the best policy, in the problem that it was trained in.
 	Evaluation
 	Iterations    int `json:"iterations"`
 	BestIteration int `json:"best_iteration"`
-	// Stopped is "completed" for a schedule of fixed length, "converged" when validation stopped
-	// improving, or "limit" when it was still improving at the most iterations allowed.
+	// Stopped is the verdict: "converged" or "unsettled"; "settled" for a warm start that gains nothing
+	// more; or "completed" for a schedule of fixed length, which makes no claim.
 	Stopped string `json:"stopped"`
+	// Evidence is what the verdict rests on, and Advice what to try if it is "unsettled".
+	Evidence *Evidence `json:"evidence,omitempty"`
+	Advice   string    `json:"advice,omitempty"`
 	// Elapsed is the training time of all the calls that took part.
 	Elapsed time.Duration `json:"-"`
 }
@@ -60,6 +68,6 @@ func (r *Run) Result() *Result {
 	}
 	return &Result{
 		*publicEvaluation(stored.Evaluation, stored.Device, stored.Engine),
-		stored.Iterations, stored.BestIteration, string(stored.Stopped), seconds(stored.Seconds),
+		stored.Iterations, stored.BestIteration, string(stored.Stopped), stored.Evidence.Clone(), stored.Advice, seconds(stored.Seconds),
 	}
 }

@@ -109,7 +109,7 @@ func (r request) check() error {
 	if r.ValidateEvery < 0 || r.CheckpointEvery < 0 || r.MaxTime < 0 {
 		return fault.Input.Errorf("--validate-every, --checkpoint-every and --max-time cannot be negative")
 	}
-	return cmp.Or(r.engine().Check(), r.Settings.Check(""))
+	return cmp.Or(r.engine().Check(), r.Check(""))
 }
 
 func (r request) engine() engine.Options { return engine.Options(r.Hardware) }

@@ -135,7 +135,7 @@ func (p *Problem) Check(ctx context.Context, settings Settings, hardware Hardwar
 		if err != nil {
 			return err
 		}
-		if err := e.Verify(plan.Stages...); err != nil {
+		if err := e.Verify(plan.Outline...); err != nil {
 			return err
 		}
 		result = &Plan{Settings: publicSettings(plan.Settings), Memory: int64(plan.Memory), Device: e.Device(), Engine: e.Name()}

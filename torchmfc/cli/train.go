@@ -87,6 +87,12 @@ func (a *app) printResult(r *torchmfc.Run, took time.Duration) error {
 		}
 		fmt.Fprintf(w, "training\t%d iterations in %s: %s\n", v.Iterations,
 			v.Elapsed.Round(10*time.Millisecond), v.Explanation())
+		if v.Evidence != nil {
+			fmt.Fprintf(w, "evidence\t%s\n", v.Evidence)
+		}
+		if v.Advice != "" {
+			fmt.Fprintf(w, "advice\t%s\n", v.Advice)
+		}
 		writeEvaluation(w, r.Problem(), &v.Evaluation)
 	})
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/torchmfc/torchmfc/torchmfc/internal/engine"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/fault"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/job"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/method"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/problem"
@@ -86,20 +87,22 @@ func (c *Case) control(embedding string, particles int, changes Changes) error {
 }
 
 // Stage returns the training that is timed, and tells e to expect it.
-// Where a schedule has several stages it is the last, which has all the particles.
+// It is Adam on the problem's own cost and independent noise, whatever the preset, as in the peers.
 func (c *Case) Stage(ctx context.Context, e *engine.Engine) (method.Stage, error) {
 	if c.problem.Control != nil {
 		plan, err := job.Prepare(ctx, e, c.problem, c.settings)
 		if err != nil {
 			return method.Stage{}, err
 		}
-		return plan.Stages[len(plan.Stages)-1], nil
+		s := plan.Settings
+		size := graph.Size{Populations: s.Populations, Particles: s.Particles}
+		return method.Stage{Name: "bench", Train: method.Sample{Program: plan.Method.Program(), Size: size}, Rate: s.LearningRate, FinalRate: s.LearningRate, LossScale: 1}, nil
 	}
 	m, err := stopping.Benchmark(c.problem, c.settings.Preset, c.settings.Populations)
 	if err != nil {
 		return method.Stage{}, err
 	}
-	stage := m.Stages()[0]
+	stage := m.Schedule().Outline[0]
 	if err := e.Expect(stage); err != nil {
 		return stage, err
 	}

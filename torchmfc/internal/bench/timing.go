@@ -41,7 +41,7 @@ func Time(ctx context.Context, e *plain.Engine, stage method.Stage, duration tim
 			stepper.Step(k, stage.Rate)
 			k.Index++
 		}
-		if slices.ContainsFunc(stepper.Wait(), train.Outcome.Skipped) {
+		if slices.ContainsFunc(stepper.Wait(), train.Step.Skipped) {
 			return 0, fault.Diverged.Errorf("the loss or its gradient is not finite by iteration %d, so there is no training to time", k.Index)
 		}
 		if rounds = append(rounds, time.Since(start)); len(rounds) > 1 {

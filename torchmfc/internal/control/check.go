@@ -1,11 +1,9 @@
 package control
 
 import (
-	"context"
+	"cmp"
 	"maps"
 	"slices"
-
-	"github.com/rs/zerolog"
 
 	"github.com/torchmfc/torchmfc/torchmfc/internal/fault"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
@@ -15,30 +13,35 @@ import (
 	"github.com/torchmfc/torchmfc/torchmfc/internal/torch"
 )
 
-// checkGradientPaths refuses a control that no gradient reaches, and warns of a cost that the
-// controls change but that gives them no gradient.
-func (m *model) checkGradientPaths(ctx context.Context) error {
+// checkGradientPaths refuses a control that no gradient reaches, and a cost that the controls change but
+// that gives them no gradient.
+func (m *model) checkGradientPaths() error {
+	const remedy = "rounding, an index or ==, whose derivative is 0; write a smooth form, such as x for floor(x), " +
+		"or exp(-((a - b)/width)^2) for a == b"
+	steered := m.steered()
+	smooth := cmp.Or(m.smoothed(slices.Repeat([]float64{1}, len(steered)), 0), m.open)
 	var costs []*graph.Node
-	for _, term := range m.Costs {
+	for _, term := range smooth.Costs {
 		costs = append(costs, term.Value)
 	}
-	reached, vars := m.open.Upstream(true, costs...), m.vars()
+	reached, vars := smooth.Upstream(true, costs...), m.vars()
 	for _, v := range vars {
 		if reached[v] {
 			continue
 		}
-		if m.open.Upstream(false, costs...)[v] {
-			return fault.Input.Errorf("%s: control %s gets no gradient: it reaches the cost only through comparisons or indices, "+
-				"whose derivative is 0; write a smooth step with sigmoid instead", v.Origin, v.Name)
+		if smooth.Upstream(false, costs...)[v] {
+			return fault.Input.Errorf("%s: control %s gets no gradient: it reaches the cost only through %s", v.Origin, v.Name, remedy)
 		}
 		return fault.Input.Errorf("%s: control %s gets no gradient: no cost depends on it", v.Origin, v.Name)
 	}
-	for _, term := range m.Costs {
+	moves := func(smoothly bool, n *graph.Node) bool {
+		reached := smooth.Upstream(smoothly, n)
+		return slices.ContainsFunc(vars, func(v *graph.Node) bool { return reached[v] })
+	}
+	for _, term := range m.open.Costs {
 		for _, part := range summands(term.Value) {
-			smoothly, at := m.open.Upstream(true, part), m.open.Upstream(false, part)
-			if slices.ContainsFunc(vars, func(v *graph.Node) bool { return at[v] }) && !slices.ContainsFunc(vars, func(v *graph.Node) bool { return smoothly[v] }) {
-				zerolog.Ctx(ctx).Warn().Msgf("%s: a part of cost %s depends on the controls only through comparisons, so training cannot "+
-					"see it; write a smooth step with sigmoid instead", part.Origin, term.Name)
+			if moves(false, part) && !moves(true, part) && !slices.ContainsFunc(steered, func(c *graph.Node) bool { return m.open.Upstream(false, part)[c] }) {
+				return fault.Input.Errorf("%s: training cannot see a part of cost %s, which the controls reach only through %s", part.Origin, term.Name, remedy)
 			}
 		}
 	}

@@ -47,11 +47,10 @@ type learner struct {
 	// prefix begins the name of each weight, so that several policies can meet on one model.
 	prefix   string
 	feedback feedback
+	output   *graph.Layer // of the control network, if there is only one
 	program  *graph.Program
 	// exact is the solution for the settings' number of particles, or nil.
 	exact *exact.LQ
-	// scored is the program that validation runs where there is such a solution.
-	scored *graph.Program
 }
 
 func (m *model) learner(prefix string, s settings.Settings) *learner {
@@ -93,7 +92,7 @@ func (m *model) checkScales(scales *settings.Scales) error {
 
 func (l *learner) Program() *graph.Program { return l.program }
 
-func (l *learner) Stages() []method.Stage { return l.preset.schedule(l) }
+func (l *learner) Schedule() method.Schedule { return l.preset.schedule(l) }
 
 func (l *learner) Policy() method.Policy {
 	var policy method.Policy

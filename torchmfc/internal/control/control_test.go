@@ -97,7 +97,9 @@ func TestGradientsMatchFiniteDifferences(t *testing.T) {
 		}
 	}
 	for _, name := range userModels {
-		t.Run(name, func(t *testing.T) { checkGradient(t, testbed.Load(t, name, "time.steps=12", "time.substeps=2"), settings.Settings{}) })
+		t.Run(name, func(t *testing.T) {
+			checkGradient(t, testbed.Load(t, name, "time.steps=12", "time.substeps=2"), settings.Settings{})
+		})
 	}
 }
 
@@ -226,7 +228,7 @@ func TestResolveRefuses(t *testing.T) {
 		want     string
 	}{
 		{"u[0]^2 + x^4", settings.Settings{}, "control u[1] gets no gradient: no cost depends on it"},
-		{"u[0]^2 + (u[1] > x)", settings.Settings{}, "only through comparisons"},
+		{"u[0]^2 + floor(u[1])", settings.Settings{}, "only through rounding"},
 		{"sumsq(u) + log(x)", settings.Settings{}, "test.toml:7"},
 		{"sumsq(u) + x^2/(t - 0.4)*sin(x)", settings.Settings{}, "step 2"},
 		{"x^2 - sumsq(u)", settings.Settings{}, "ill-posed"},
@@ -246,23 +248,6 @@ func TestResolveRefuses(t *testing.T) {
 			}
 		})
 	}
-}
-
-func TestGivenIterationsAreRunExactlyAndEndAtFullSize(t *testing.T) {
-	p := testbed.Load(t, "systemic-risk", "time.steps=2")
-	testbed.Engine(t, torch.Float32, func(e *plain.Engine) {
-		for _, want := range []int{1, 2, 3, 10, 73, 1001} {
-			stages, total := newMethod(t, e, p, settings.Settings{Iterations: want, Particles: 700}).Stages(), 0
-			for _, stage := range stages {
-				if total += stage.Iterations; stage.Plateau != nil || stage.Follow != 0 {
-					t.Errorf("%d iterations: stage %s has no fixed length", want, stage.Name)
-				}
-			}
-			if last := stages[len(stages)-1]; total != want || last.Train.Size.Particles != 700 || last.Validation.Size.Particles != 700 {
-				t.Errorf("%d iterations: the stages have %d, and end with %+v", want, total, last.Train.Size)
-			}
-		}
-	})
 }
 
 // Under u = -k(x - mean(x)) a bank's distance from the mean is an autoregression, whose cost is a sum by hand.

@@ -116,6 +116,9 @@ func (m *model) evaluate(ctx context.Context, e *plain.Engine, f feedback, w pla
 	if err := m.choosePrecision(ctx, e, f, w, size.Particles, fixedParticles); err != nil {
 		return nil, err
 	}
+	if m.open.Sampling.Rare = m.rareEvents(); len(m.open.Sampling.Rare) > 0 {
+		m.open.Sampling.Stratified = true
+	}
 	measured := *m.open
 	if solution != nil {
 		measured.Costs = append(slices.Clone(m.Costs), graph.Term{Name: "gap", Value: solution.Gap(m.g)})
@@ -134,6 +137,9 @@ func (m *model) evaluate(ctx context.Context, e *plain.Engine, f feedback, w pla
 	}
 	if solution != nil {
 		v.Optimal, v.Gap = &solution.Optimal, new(result.Estimated(samples[len(m.Costs)]))
+		if v.Gap.Stderr <= v.Cost.Stderr || v.Cost.Mean < solution.Optimal { // so that no cost is printed below the optimum
+			v.Cost = result.Estimate{Mean: solution.Optimal + v.Gap.Mean, Stderr: v.Gap.Stderr}
+		}
 	}
 
 	if samples, err = e.Measure(ctx, m.under(m.bounded(nil)), nil, size, k); err != nil {

@@ -10,6 +10,7 @@ import (
 
 	"gonum.org/v1/gonum/floats"
 
+	"github.com/torchmfc/torchmfc/torchmfc/internal/exact"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/key"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/plain"
@@ -51,8 +52,8 @@ type pilot struct {
 	sum feedback
 }
 
-// measureScales runs the pilot, in float64 on the CPU, so that its result is the same on every device.
-func (m *model) measureScales(ctx context.Context, session *torch.Session, s settings.Settings) (scales *settings.Scales, err error) {
+// withPilot calls f with a pilot. It runs in float64 on the CPU, so that its result is the same on every device.
+func (m *model) withPilot(ctx context.Context, session *torch.Session, s settings.Settings, f func(*pilot)) error {
 	particles := min(s.Particles, pilotParticles)
 	if plain.Coupled(m.open) {
 		particles = min(particles, coupledParticles)
@@ -65,8 +66,25 @@ func (m *model) measureScales(ctx context.Context, session *torch.Session, s set
 	}
 	defer p.e.Close()
 	defer p.weights.Free()
-	err = session.Try(func() {
+	return session.Try(func() { f(p) })
+}
+
+// measureScales runs the pilot. Where the optimal feedback is known, it measures under that and searches for none.
+func (m *model) measureScales(ctx context.Context, session *torch.Session, s settings.Settings, lq *exact.LQ) (scales *settings.Scales, err error) {
+	standardised := presets[s.Preset].standardised
+	err = m.withPilot(ctx, session, s, func(p *pilot) {
 		first := p.begin()
+		if lq != nil && standardised {
+			p.sum = lq.Feedback(m.g)
+			scales = p.measure(m.open.Steps)
+			m.vet(ctx, session, p.sum, p.weights, s.Particles, scales)
+			scales.Cost = cmp.Or(math.Abs(first-lq.Optimal), math.Abs(first), 1)
+			for _, v := range m.vars() {
+				scales.Controls[v.Name] = settings.Scale{Spread: cmp.Or(scales.Controls[v.Name].Spread, 1e-3)}
+			}
+			p.applyUsersScales(scales)
+			return
+		}
 		first, scales = p.stabilise(first, p.measure(m.open.Steps))
 		last := first
 		for _, reads := range pilotRounds {
@@ -75,7 +93,8 @@ func (m *model) measureScales(ctx context.Context, session *torch.Session, s set
 		}
 		m.vet(ctx, session, p.sum, p.weights, s.Particles, scales)
 		scales.Cost = cmp.Or(first-last, math.Abs(first), 1)
-		p.finishControlScales(scales, !presets[s.Preset].standardised)
+		p.raiseControlScales(scales, !standardised)
+		p.applyUsersScales(scales)
 	})
 	return scales, err
 }
@@ -210,13 +229,7 @@ func (p *pilot) descend(reads reading, scales *settings.Scales) (cost float64) {
 			}
 			guess := cmp.Or(scales.Controls[group[0].Name].Spread/2, math.Abs(cost)/norm, 1)
 			var length float64
-			along := func(length float64) float64 { move(length); return p.cost(sim) }
-			if reads == closedLoop { // such a cost falls by factors, long after it has levelled off beside its start
-				length, cost = lineSearch(math.Log(cost), guess, patience, func(length float64) float64 { return math.Log(max(along(length), 1e-300)) })
-				cost = math.Exp(cost)
-			} else {
-				length, cost = lineSearch(cost, guess, patience, along)
-			}
+			length, cost = lineSearch(cost, guess, patience, func(length float64) float64 { move(length); return p.cost(sim) })
 			move(length)
 		}
 		from = to
@@ -237,6 +250,8 @@ func searchGroups(a problem.Action) [][]*graph.Node {
 // it takes the start of the level. start is the cost at 0.
 func lineSearch(start, guess float64, patience int, cost func(length float64) float64) (length, lowest float64) {
 	const shrinks, doublings, level = 12, 40, 0.02
+	// A change counts against the gain so far, but also against the cost itself, since the start can be arbitrarily bad.
+	slack := func(lowest float64) float64 { return level * min(start-lowest, 5*math.Abs(lowest)) }
 	length, lowest = guess, cost(guess)
 	for i := 0; lowest >= start; i++ {
 		if i == shrinks {
@@ -248,7 +263,7 @@ func lineSearch(start, guess float64, patience int, cost func(length float64) fl
 	first := length
 	for i, misses := 1, 0; i <= doublings && misses < patience; i++ {
 		longer := math.Ldexp(first, i)
-		if next := cost(longer); next < lowest-level*(start-lowest) {
+		if next := cost(longer); next < lowest-slack(lowest) {
 			length, lowest, misses = longer, next, 0
 		} else {
 			misses++
@@ -259,7 +274,7 @@ func lineSearch(start, guess float64, patience int, cost func(length float64) fl
 	}
 	for best := lowest; length > math.Ldexp(first, -doublings); {
 		next := cost(length / 2)
-		if next > best+level*(start-best) {
+		if next > best+slack(best) {
 			break
 		}
 		length, lowest, best = length/2, next, min(best, next)

@@ -24,6 +24,7 @@ func (l *learner) network() feedback {
 	} else {
 		net := l.hidden("control", graph.TotalWidth(inputs...), len(vars))
 		net.Last().W.Init.Spread /= 10 // start near zero control
+		l.output = net.Last()
 		all := l.dense(net, inputs...)
 		for i, v := range vars {
 			outputs[v] = l.g.Pick(all, i)

@@ -16,18 +16,18 @@ type preset struct {
 	netPerControl bool
 	// summaryWidth is how many numbers an embedding network hands to the control network.
 	summaryWidth int
-	schedule     func(*learner) []method.Stage
+	schedule     func(*learner) method.Schedule
 }
 
 var presets = map[string]preset{
 	settings.Tuned: {
 		defaults: settings.Settings{Depth: 3, Activation: string(graph.SiLUAct), LearningRate: 1e-2, Embedding: Symmetric},
-		moments:  2, standardised: true, summaryWidth: 16, schedule: (*learner).tunedStages,
+		moments:  2, standardised: true, summaryWidth: 16, schedule: (*learner).tunedSchedule,
 	},
 	settings.Paper: {
 		defaults: settings.Settings{
 			Width: 100, Depth: 4, Activation: string(graph.SigmoidAct), LearningRate: 1e-3, Embedding: Moments, Populations: 1, Iterations: 10_000,
 		},
-		moments: 1, netPerControl: true, summaryWidth: 5, schedule: (*learner).paperStages,
+		moments: 1, netPerControl: true, summaryWidth: 5, schedule: (*learner).paperSchedule,
 	},
 }

@@ -25,15 +25,17 @@ func Resolve(ctx context.Context, e *plain.Engine, p *problem.Problem, s setting
 	if s.Embedding != None && len(m.Embed) == 0 {
 		return s, fault.Input.Errorf("--embedding %s: nothing that the policy may see differs between particles; use none", s.Embedding)
 	}
-	if _, err := exact.Solve(p, s.Particles); err != nil {
+	lq, err := exact.Solve(p, s.Particles)
+	if err != nil {
 		return s, err
 	}
-	if err := m.checkGradientPaths(ctx); err != nil {
+	if err := m.checkGradientPaths(); err != nil {
 		return s, err
 	}
-	var err error
-	if s.Scales, err = m.measureScales(ctx, e.Session, s); err != nil {
-		return s, err
+	if s.Scales == nil { // a warm start brings its own
+		if s.Scales, err = m.measureScales(ctx, e.Session, s, lq); err != nil {
+			return s, err
+		}
 	}
 	if complete := embeddings[s.Embedding].complete; complete != nil {
 		if err := complete(m, &s); err != nil {

@@ -25,7 +25,8 @@ func (p *pilot) measure(steps int) *settings.Scales {
 			record = append(record, p.g.Sub(v, p.rest(a, i)))
 		}
 	}
-	sim := p.bind(p.sum, record...)
+	margins := len(record)
+	sim := p.bind(p.sum, append(record, p.margins()...)...)
 	defer sim.Free()
 	scales := &settings.Scales{Features: map[string]settings.Scale{}, Controls: map[string]settings.Scale{}}
 	p.e.Inference(func() {
@@ -36,6 +37,14 @@ func (p *pilot) measure(steps int) *settings.Scales {
 		for i, v := range p.vars() {
 			values := recorded[len(features)+i].Float64s()
 			scales.Controls[v.Name] = settings.Scale{Spread: floats.Norm(values, 2) / math.Sqrt(float64(len(values)))}
+		}
+		for moments := range slices.Chunk(recorded[margins:], 2) {
+			mean, square := moments[0].Mean().Item(), moments[1].Mean().Item()
+			spread := max(math.Sqrt(max(square-mean*mean, 0)), math.Abs(mean)/3)
+			if !(spread > 0) || math.IsInf(spread, 0) {
+				spread = 1
+			}
+			scales.Margins = append(scales.Margins, spread)
 		}
 	})
 	return scales
@@ -61,9 +70,18 @@ func featureScale(values []float64, particles int, given float64) settings.Scale
 	return settings.Scale{Center: center, Spread: spread, Within: min(max(within, spread/30), spread)}
 }
 
-// finishControlScales puts in the user's scales, and raises the scale of a control that the pilot
+// applyUsersScales puts the scales that the file gives its controls before the measured ones.
+func (m *model) applyUsersScales(scales *settings.Scales) {
+	for _, a := range m.Controls {
+		for i, scale := range a.Scale {
+			scales.Controls[a.Vars[i].Name] = settings.Scale{Spread: scale}
+		}
+	}
+}
+
+// raiseControlScales raises the scale of a control that the pilot
 // hardly used, perhaps because no linear feedback could. The paper's networks give an unbounded control unscaled.
-func (p *pilot) finishControlScales(scales *settings.Scales, paper bool) {
+func (p *pilot) raiseControlScales(scales *settings.Scales, paper bool) {
 	for _, a := range p.Controls {
 		for _, group := range searchGroups(a) {
 			set := func(spread func(v *graph.Node) float64) {
@@ -73,7 +91,6 @@ func (p *pilot) finishControlScales(scales *settings.Scales, paper bool) {
 			}
 			switch {
 			case a.Scale != nil:
-				set(func(v *graph.Node) float64 { return a.Scale[slices.Index(a.Vars, v)] })
 			case paper && a.Min == nil && a.Max == nil && a.MaxNorm == nil:
 				set(func(*graph.Node) float64 { return 1 })
 			default:

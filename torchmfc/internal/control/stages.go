@@ -5,91 +5,139 @@ import (
 	"slices"
 
 	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/key"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/method"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/plain"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/search"
 )
 
-// paperStages is one stage at a constant rate.
-func (l *learner) paperStages() []method.Stage {
+// paperSchedule is one stage of Adam at a constant rate.
+func (l *learner) paperSchedule() method.Schedule {
 	s := l.settings
-	return []method.Stage{{
-		Name: "train", Train: l.sample(s.Particles, 0), Validation: l.validation(s.Particles),
-		Iterations: s.Iterations, Rate: s.LearningRate, FinalRate: s.LearningRate, LossScale: 1, Beta2: 0.999,
-	}}
+	trained, scored := l.programs(relaxedRounds, graph.Sampling{})
+	if l.exact != nil {
+		trained = l.program
+	}
+	return method.Fixed(method.Stage{
+		Name: "train", Train: method.Sample{Program: trained, Size: graph.Size{Populations: s.Populations, Particles: s.Particles}},
+		Validation: method.Sample{Program: scored, Size: l.sizeFor(s.Particles, validationWork/l.networkCost(), 16), Offset: l.offset()},
+		Iterations: s.Iterations, Rate: s.LearningRate, FinalRate: s.LearningRate,
+	})
 }
 
-// tunedStages searches with many
-// small populations until validation levels off, settles likewise with larger ones at half the
-// rate, refines while the rate falls, and finishes at the number of particles that was asked for.
-// Each stage begins from the best policy, since a rare huge gradient can wreck the latest one.
-func (l *learner) tunedStages() []method.Stage {
-	s := l.settings
-	small, rows := l.searchBatch()
-	middle, last := min(s.Particles, 2*small), s.Particles
-	switch {
-	case l.embedding.fixedSize:
-	case l.allAlike():
-		middle, last = small, small
-	case plain.Coupled(l.open): // such a cost is wrong on few populations, and hundreds of large ones take too long
-		last = min(last, 8*small)
+// programs returns what a round of training differentiates, and what its validation scores.
+func (l *learner) programs(round int, sampling graph.Sampling) (trained, scored *graph.Program) {
+	m := l.relaxed(l.settings.Scales.Relaxation, round)
+	open := *m.open
+	if l.exact != nil { // the gap has the cost's gradient on average, and its noise vanishes as it closes
+		open.Costs = []graph.Term{{Name: "gap", Value: l.exact.Gap(l.g)}}
 	}
-	rate := s.LearningRate
-	stages := []method.Stage{
-		{
-			Name: "search", Train: l.sample(small, rows), Validation: l.validation(small),
-			Iterations: 3000, Plateau: &method.Plateau{Every: 50, Patience: 3, Tolerance: 0.003}, Rate: rate, FinalRate: rate,
+	open.Sampling = sampling
+	scored = open.Substitute(l.g, l.feedback)
+	if smooth := m.smoothed(l.settings.Scales.Margins, round); smooth != nil {
+		smooth.Sampling = sampling
+		return smooth.Substitute(l.g, l.feedback), scored
+	}
+	return scored, scored
+}
+
+// offset is the part of the cost that those programs leave out.
+func (l *learner) offset() float64 {
+	if l.exact == nil {
+		return 0
+	}
+	return l.exact.Optimal
+}
+
+func (l *learner) tunedSchedule() method.Schedule { return l.search().Schedule() }
+
+// search trains on populations that are small at first and stand for those of the full size: see [graph.Sampling].
+func (l *learner) search() *search.Search {
+	s, cost := l.settings, l.networkCost()
+	sampling := l.sampling(s.Particles)
+	found := &search.Search{
+		First: l.firstBatch(), Grow: l.grow, Kinds: search.Kinds(l.output, 1.5, s.Key(key.Weights)), Rate: s.LearningRate, Gain: s.Scales.Cost, Iterations: s.Iterations, Budget: s.Budget, Aim: 3e-5,
+		Work: func(batch graph.Size) float64 {
+			return iterationWork + stepWork*float64(l.open.Steps) + float64(batch.Populations)*l.work(batch.Particles+populationWork)*cost
 		},
-		{
-			Name: "settle", Train: l.sample(middle, 2*rows), Validation: l.validation(small),
-			Iterations: 2000, Plateau: &method.Plateau{Every: 50, Patience: 3, Tolerance: 0.1}, Rate: rate / 2, FinalRate: rate / 2,
-		},
-		{
-			Name: "refine", Train: l.sample(middle, 2*rows), Validation: l.validation(small),
-			Iterations: 100, Follow: 0.35, Rate: rate / 2, FinalRate: rate / 30,
-		},
-		{
-			Name: "finish", Train: l.sample(last, 8*rows), Validation: l.validation(last),
-			Iterations: 40, Rate: rate / 8, FinalRate: rate / 200,
+		Stage: func(r search.Round) method.Stage {
+			batch := r.Batch
+			// Validation has larger populations than training, so that what is gained on small ones alone does not count.
+			size := graph.Size{Particles: min(s.Particles, 4*batch.Particles), Populations: 1}
+			if l.allAlike() {
+				size.Particles = batch.Particles
+			}
+			if len(graph.Find(graph.Noise, l.open.Roots()...)) > 0 {
+				size.Populations = int(min(max(r.Work/6/cost/l.work(size.Particles), 16), 1<<15))
+				if l.exact != nil {
+					size.Populations = min(size.Populations, 32)
+				}
+			}
+			if plain.Coupled(l.open) {
+				size.Populations = max(size.Populations/16, scenarios(size.Particles))
+			}
+			trained, scored := l.programs(r.Index, sampling)
+			return method.Stage{Train: method.Sample{Program: trained, Size: batch, Offset: l.offset()}, Validation: method.Sample{Program: scored, Size: size, Offset: l.offset()}}
 		},
 	}
-	if k := s.Iterations; k > 0 {
-		finish := (k + 9) / 10
-		for i, length := range []int{k - finish - k/5 - k*3/10, k / 5, k * 3 / 10, finish} {
-			stages[i].Iterations, stages[i].Follow, stages[i].Plateau = length, 0, nil
+	if s.Scales.Relaxation != nil {
+		found.Prelude = relaxedRounds
+	}
+	if l.exact != nil {
+		found.Optimum = &l.exact.Optimal
+		if s.Embedding == None && !l.allAlike() {
+			found.Limit = "a policy that does not see its population cannot close the gap; train with the default embedding"
 		}
 	}
-	for i := range stages {
-		stages[i].Warmup, stages[i].FromBest = min(20, stages[i].Iterations/8), i > 0
-		// The clip is for accidents alone. A tight one drops the rare large gradients that stand for rare large losses.
-		stages[i].LossScale, stages[i].ClipNorm, stages[i].Beta2 = 1/s.Scales.Cost, 50, 0.99
-	}
-	return slices.DeleteFunc(stages, func(stage method.Stage) bool { return stage.Iterations == 0 })
+	return found
 }
 
-// searchBatch returns the particles of a population in the first stage, and those of the whole batch.
-// Common noise is averaged out only by populations, so it gets more and smaller ones.
-func (l *learner) searchBatch() (particles, rows int) {
-	particles, rows = 64, 256
+// What an iteration, each of its steps and each population cost on a CPU besides the particles' own work.
+const iterationWork, stepWork, populationWork = 4000, 100, 2
+
+// firstBatch has about 256 particles. Common noise is averaged out only by populations, so it gets more and smaller ones.
+func (l *learner) firstBatch() graph.Size {
+	particles, rows := 64, 256
 	if len(l.commonNoises()) > 0 {
-		particles = 32
-	}
-	if l.hasRareEvents() {
-		rows *= 2
+		particles = 16
 	}
 	switch {
 	case l.embedding.fixedSize:
 		particles = l.settings.Particles
 	case l.allAlike():
 		particles = alikeParticles
-	case l.embedding.leastParticles > 0:
-		particles, rows = l.embedding.leastParticles, 2*rows
 	case plain.Coupled(l.open):
 		particles = coupledParticles
 	}
-	if plain.Coupled(l.open) {
-		rows = 1024
+	particles = min(max(particles, l.embedding.leastParticles, l.particlesForRareTypes()), l.settings.Particles)
+	populations := max(rows/particles, 2)
+	switch {
+	case plain.Coupled(l.open):
+		populations = scenarios(particles)
+	case len(l.commonNoises()) > 0 && l.work(particles) < trainingWork:
+		populations = max(populations, 4, 4*min(len(l.rareEvents()), 8))
+	case len(graph.Find(graph.Noise, l.open.Roots()...)) == 0 || l.work(particles) > trainingWork:
+		populations = 1
 	}
-	return min(particles, l.settings.Particles), rows
+	return graph.Size{Populations: cmp.Or(l.settings.Populations, populations), Particles: particles}
+}
+
+// largestBatch bounds the steps of particles in a batch, and so its memory.
+const largestBatch = 1 << 21
+
+// grow doubles the particles if their own noise is the larger part, and otherwise the populations.
+func (l *learner) grow(batch graph.Size, own bool) graph.Size {
+	canAdd := batch.Particles < l.settings.Particles && !l.allAlike()
+	// More particles average out their own noise as well as more populations do, but for the pair terms that they add.
+	cheap := l.work(2*batch.Particles) < 2.5*l.work(batch.Particles) || batch.Populations >= 8
+	switch {
+	case batch.Populations*batch.Particles*l.open.Steps > largestBatch/2:
+	case canAdd && (own && cheap || l.settings.Populations != 0 || batch.Populations >= 16*batch.Particles):
+		batch.Particles = min(2*batch.Particles, l.settings.Particles)
+	case l.settings.Populations == 0:
+		batch.Populations *= 2
+	}
+	return batch
 }
 
 func (m *model) commonNoises() []*graph.Node {
@@ -106,40 +154,4 @@ const (
 // allAlike reports whether no particle has randomness of its own, so that a population moves as one.
 func (m *model) allAlike() bool {
 	return len(m.commonNoises()) == len(graph.Find(graph.Noise, m.open.Roots()...))
-}
-
-// hasRareEvents reports whether there are common jumps or regimes, which most populations miss.
-func (m *model) hasRareEvents() bool {
-	return slices.ContainsFunc(m.commonNoises(), func(n *graph.Node) bool { return n.Axes.Has(graph.Time) && n.Law != graph.Normal })
-}
-
-// sample returns a training batch of about that many rows, unless the user chose the populations.
-func (l *learner) sample(particles, rows int) method.Sample {
-	fewest := 4
-	switch {
-	case plain.Coupled(l.open):
-		fewest = scenarios(particles)
-	case l.work(particles) > 4*trainingWork:
-		fewest = 1
-	}
-	rows = int(float64(rows) * float64(particles*l.open.Steps) / l.work(particles))
-	populations := cmp.Or(l.settings.Populations, max(fewest, rows/particles))
-	return method.Sample{Program: l.program, Size: graph.Size{Populations: populations, Particles: particles}}
-}
-
-// validation scores the cost or, where the optimum is known, the optimum plus the gap, which has far less noise.
-func (l *learner) validation(particles int) method.Sample {
-	work := validationWork / l.networkCost()
-	if l.exact == nil {
-		if l.hasRareEvents() {
-			work *= 4
-		}
-		return method.Sample{Program: l.program, Size: l.sizeFor(particles, work, 16)}
-	}
-	if l.scored == nil {
-		scored := *l.open
-		scored.Costs = []graph.Term{{Name: "optimal", Value: l.g.Const(l.exact.Optimal), Final: true}, {Name: "gap", Value: l.exact.Gap(l.g)}}
-		l.scored = scored.Substitute(l.g, l.feedback)
-	}
-	return method.Sample{Program: l.scored, Size: l.sizeFor(particles, work/2, 16)}
 }

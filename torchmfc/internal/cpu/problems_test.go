@@ -69,7 +69,7 @@ func TestBundledProblemsAgreeWithThePlainOperators(t *testing.T) {
 		}
 		for _, s := range variants(p) {
 			t.Run(fmt.Sprint(name, "/", s.Preset, "/", s.Embedding, s.Algorithm, s.Policy), func(t *testing.T) {
-				stages := methodFor(t, p, s).Stages()
+				stages := methodFor(t, p, s).Schedule().Outline
 				sample := stages[0].Train
 				if sample.Size.Populations = 2; s.Preset == settings.Tuned {
 					sample.Size.Populations = 33

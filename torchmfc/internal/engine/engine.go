@@ -125,3 +125,15 @@ func chooseDevice(ctx context.Context, s *torch.Session, o Options) (torch.Devic
 
 // Device returns "cpu" or "cuda:I".
 func (e *Engine) Device() string { return string(e.Options.Device) }
+
+// Fork returns a function that calls f with a further engine like e, on so many threads. It is nil for a GPU,
+// whose work all goes to one engine.
+func (e *Engine) Fork(ctx context.Context) func(threads int, f func(*plain.Engine) error) error {
+	if e.Options.Device.IsCUDA() || e.kernels != nil {
+		return nil
+	}
+	quiet, name := zerolog.Nop().WithContext(ctx), e.Name()
+	return func(threads int, f func(*plain.Engine) error) error {
+		return With(quiet, Options{Device: string(torch.CPU), Engine: name, Threads: threads}, func(forked *Engine) error { return f(forked.Engine) })
+	}
+}

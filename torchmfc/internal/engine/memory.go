@@ -19,18 +19,18 @@ const hostOverhead, gpuOverhead = 160 << 20, 512 << 20
 // checkpointCopies is how many times the host holds each weight while it reads out and encodes a checkpoint.
 const checkpointCopies = 8
 
-// Needs estimates the bytes that this process takes on its device to train a program.
-func (e *Engine) Needs(p *graph.Program, size graph.Size) float64 {
-	bytes := e.Memory(p, size)
+// Needs estimates the bytes that this process takes on its device to train a program from so many starts at once.
+func (e *Engine) Needs(p *graph.Program, size graph.Size, starts int) float64 {
+	bytes, copies := e.Memory(p, size), float64(max(starts, 1))
 	if e.Options.Device.IsCUDA() {
-		return gpuOverhead + bytes
+		return gpuOverhead + copies*bytes
 	}
 	limit, _ := hostMemory(os.DirFS("/"))
 	activations := new(plain.Engine).Memory(p, size) - bytes
 	for _, w := range graph.Weights(p.Roots()...) {
 		bytes += checkpointCopies * 4 * float64(w.Size())
 	}
-	return hostOverhead + bytes + min(activations, cpu.Kept(limit))
+	return hostOverhead + copies*(bytes+min(activations, cpu.Kept(limit)))
 }
 
 // Fits returns a [fault.Device] error if the bytes exceed the card's memory or, on the CPU, the

@@ -80,7 +80,7 @@ func (c trial) method(t *testing.T) method.Method {
 // sample returns the trial's program and size. Zero sizes are those of the stage.
 func (c trial) sample(t *testing.T) method.Sample {
 	t.Helper()
-	stages := c.method(t).Stages()
+	stages := c.method(t).Schedule().Outline
 	sample := stages[len(stages)-1-c.stage].Train
 	program := *sample.Program
 	program.Steps = min(program.Steps, program.First+cmp.Or(c.steps, program.Steps))

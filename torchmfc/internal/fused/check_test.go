@@ -27,7 +27,7 @@ func mutation(kernel, right, wrong string) func(source, name string) (string, er
 
 func TestTheChecksOfADefaultRunFindFaults(t *testing.T) {
 	c := trial{problem: "systemic-risk"}
-	stages := c.method(t).Stages()
+	stages := c.method(t).Schedule().Outline
 	for name, rewrite := range map[string]func(string, string) (string, error){
 		"none":                        nil,
 		"the sum sent between blocks": mutation("", "send(set + k * blocks + rank, sum)", "send(set + k * blocks + rank, 1e9f)"),

@@ -34,7 +34,7 @@ func sourcesOf(t *testing.T, m method.Method) (sources map[string]bool) {
 	emulated(emulator.H100, 0, false)(t, func(e *plain.Engine, d fused.Device) {
 		d.(*emulator.Device).Rewrite = func(string, string) (string, error) { return "", errors.ErrUnsupported }
 		backend := trial{}.backend(t, e, d)
-		for _, stage := range m.Stages() {
+		for _, stage := range m.Schedule().Outline {
 			backend.Guess(fused.Work{Program: stage.Train.Program, Size: stage.Train.Size, Gradient: true},
 				fused.Work{Program: stage.Validation.Program, Size: stage.Validation.Size})
 		}

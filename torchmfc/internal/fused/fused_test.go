@@ -168,7 +168,7 @@ func TestAcceptTheCheckPasses(t *testing.T) {
 			emulated(emulator.H100, 0, false)(t, func(e *plain.Engine, d fused.Device) {
 				backend := fused.New(zerolog.New(t.Output()).WithContext(t.Context()), e, d, fused.Options{Strict: true, TapeBytes: c.tapeBytes})
 				defer backend.Close()
-				for _, stage := range c.method(t).Stages() {
+				for _, stage := range c.method(t).Schedule().Outline {
 					backend.Check(fused.Work{Program: stage.Train.Program, Size: stage.Train.Size, Gradient: true})
 					if v := stage.Validation; v.Program != nil {
 						backend.Check(fused.Work{Program: v.Program, Size: v.Size})

@@ -2,6 +2,7 @@ package graph
 
 import (
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 
@@ -46,4 +47,11 @@ func FirstValues(list []*Weight, k key.Key) Arrays {
 		arrays[w.Name] = Array{w.Shape, w.Draw(k.Rand(w.Name))}
 	}
 	return arrays
+}
+
+// With returns a copy in which one array is added or replaced. It shares the others' memory.
+func (arrays Arrays) With(name string, a Array) Arrays {
+	changed := maps.Clone(arrays)
+	changed[name] = a
+	return changed
 }

@@ -169,6 +169,9 @@ func (g *Graph) Scale(x *Node, c float64) *Node { return g.Apply(Mul, x, g.Const
 // Shift returns x + c.
 func (g *Graph) Shift(x *Node, c float64) *Node { return g.Apply(Add, x, g.Const(c)) }
 
+// Detach returns x, passing no gradient.
+func (g *Graph) Detach(x *Node) *Node { return g.Apply(Gate, g.Const(0), x) }
+
 // Not returns 1 where x is 0, and 0 elsewhere.
 func (g *Graph) Not(x *Node) *Node { return g.Apply(Equal, x, g.Const(0)) }
 

@@ -12,6 +12,24 @@ type Program struct {
 	Substeps int
 	// Float64 says that float32 is too coarse for the program.
 	Float64 bool
+	Sampling     Sampling
+}
+
+// Sampling says how the noise of a batch is drawn. The zero value draws everything independently.
+type Sampling struct {
+	// Stratified spreads each common draw evenly over the populations of a batch.
+	Stratified bool
+	// StandsFor, if it is more than the batch's particles, has their own noise average out in each population
+	// as it would in a population of that many.
+	StandsFor int
+	// Rare are made to happen in every batch, and the populations are weighted so that no mean changes.
+	Rare []RareEvent
+}
+
+// RareEvent is a common uniform noise falling from Low up to High, at any step.
+type RareEvent struct {
+	Noise     *Node
+	Low, High float64
 }
 
 // Size is the shape of a batch.
@@ -45,9 +63,13 @@ func (p *Program) Roots() (roots []*Node) {
 
 // Substitute returns the program with each key of the map replaced in its moves and costs.
 func (p *Program) Substitute(g *Graph, with map[*Node]*Node) *Program {
+	return p.WithRoots(g.Substitute(with, p.Roots()...))
+}
+
+// WithRoots returns the program with the moves and costs of a changed list of its [Program.Roots].
+func (p *Program) WithRoots(roots []*Node) *Program {
 	q := new(*p)
 	q.States, q.Costs = slices.Clone(p.States), slices.Clone(p.Costs)
-	roots := g.Substitute(with, p.Roots()...)
 	for i := range q.States {
 		q.States[i].Next = roots[3*i+2]
 	}

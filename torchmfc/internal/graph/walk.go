@@ -16,6 +16,30 @@ func Until(known func(*Node) bool, roots ...*Node) []*Node {
 	})
 }
 
+// All is [Order] with the insides of Pair nodes.
+func All(roots ...*Node) []*Node { return walk(roots, func(n *Node) []*Node { return n.Args }) }
+
+// Rewrite rebuilds the roots from the leaves up. The rule is given each node with its rebuilt arguments,
+// and returns the node's replacement, or nil to keep its operation.
+func (g *Graph) Rewrite(rule func(n *Node, args []*Node) *Node, roots ...*Node) []*Node {
+	return g.rewrite(All(roots...), rule, roots)
+}
+
+func (g *Graph) rewrite(order []*Node, rule func(n *Node, args []*Node) *Node, roots []*Node) []*Node {
+	result := map[*Node]*Node{}
+	for _, n := range order {
+		args := pick(result, n.Args)
+		switch result[n] = rule(n, args); {
+		case result[n] != nil:
+		case slices.Equal(args, n.Args):
+			result[n] = n
+		default:
+			result[n] = g.rebuild(n, args)
+		}
+	}
+	return pick(result, roots)
+}
+
 // walk lists what the roots reach through next, depth first, each node after those it reaches.
 func walk(roots []*Node, next func(*Node) []*Node) (order []*Node) {
 	seen := map[*Node]bool{}
@@ -43,23 +67,12 @@ func Find(op Op, roots ...*Node) []*Node {
 
 // Substitute returns the roots with each key of the map replaced by its value.
 func (g *Graph) Substitute(with map[*Node]*Node, roots ...*Node) []*Node {
-	result := map[*Node]*Node{}
-	for _, n := range walk(roots, func(n *Node) []*Node {
+	return g.rewrite(walk(roots, func(n *Node) []*Node {
 		if with[n] != nil {
 			return nil
 		}
 		return n.Args
-	}) {
-		if result[n] = with[n]; result[n] != nil {
-			continue
-		}
-		if args := pick(result, n.Args); slices.Equal(args, n.Args) {
-			result[n] = n
-		} else {
-			result[n] = g.rebuild(n, args)
-		}
-	}
-	return pick(result, roots)
+	}), func(n *Node, _ []*Node) *Node { return with[n] }, roots)
 }
 
 func pick(from map[*Node]*Node, keys []*Node) []*Node {

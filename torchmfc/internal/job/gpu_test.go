@@ -41,10 +41,10 @@ func TestGPUReplayEqualsEagerSteps(t *testing.T) {
 			plan, err := Prepare(t.Context(), e, job.Problem, job.Settings)
 			must(t, err)
 			list := method.Weights(plan.Method)
-			steps := func(eager int) []train.Outcome {
+			steps := func(eager int) []train.Step {
 				w := e.Upload(list, graph.FirstValues(list, key.Key{}))
 				defer w.Free()
-				st := train.NewStepper(t.Context(), e.Engine, plan.Stages[0], w)
+				st := train.NewStepper(t.Context(), e.Engine, plan.Outline[0], w)
 				defer st.Free()
 				st.UntilCapture = eager
 				for i := range 12 {

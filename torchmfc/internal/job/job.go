@@ -13,6 +13,7 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"github.com/torchmfc/torchmfc/torchmfc/internal/control"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/engine"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/export/board"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/fault"
@@ -24,6 +25,7 @@ import (
 	"github.com/torchmfc/torchmfc/torchmfc/internal/result"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/run"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/settings"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/stopping"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/train"
 )
 
@@ -112,6 +114,11 @@ func (t *trainer) attempt(ctx context.Context) (r *policy.Stored, err error) {
 // create checks the problem and the settings, and only then makes the folder.
 func (t *trainer) create(ctx context.Context, e *engine.Engine) error {
 	plan, err := Prepare(ctx, e, t.Problem, t.Settings)
+	if err == nil && t.Problem.Control != nil && t.Settings.From == "" {
+		if plan.Settings, err = control.Rescale(ctx, e.Engine, t.Problem, t.Settings, plan.Settings); err == nil {
+			plan, err = planFor(e, t.Problem, plan.Settings)
+		}
+	}
 	if err != nil {
 		return err
 	}
@@ -145,16 +152,27 @@ func (t *trainer) claim(ctx context.Context, fresh *run.Manifest) (err error) {
 		return err
 	}
 	if checkpoint != nil {
-		if t.state, err = train.Decode(checkpoint.State, checkpoint.Groups); err != nil {
+		var format1 bool
+		if t.state, format1, err = train.Decode(checkpoint.State, checkpoint.Groups); err != nil {
 			return err
 		}
+		if s := t.manifest.Settings; format1 && s.Preset == settings.Tuned && s.Algorithm != stopping.Dynamic {
+			t.state.Restart() // the stages that the tuned preset then had are gone
+		}
+	}
+	if checkpoint == nil && t.Settings.From != "" {
+		from, err := source(t.Problem, t.Settings)
+		if err != nil {
+			return err
+		}
+		t.state = train.From(from.Weights)
 	}
 	if t.manifest.Format == 1 { // its formulas keep the meaning that they were trained with
 		if t.Problem, err = policy.StoredProblem(t.writer.Folder, t.manifest); err != nil {
 			return err
 		}
 	}
-	if t.state.Reason == result.Diverged {
+	if t.state.Verdict.Stopped == result.Diverged {
 		return t.explainDivergence(fault.Diverged.Errorf("%s", t.state.Cause))
 	}
 	return nil
@@ -173,7 +191,8 @@ func (t *trainer) scheduleDone() bool { return t.state.Segment > len(t.manifest.
 // finished returns the run if it has the result that the job asks for.
 func (j Job) finished(ctx context.Context) *policy.Stored {
 	r, err := policy.Open(string(j.folder()))
-	if err != nil || r.Result == nil || j.sameRun(r.Folder, r.Manifest) != nil || j.Settings.Iterations > lastTotal(r.Folder, r.Manifest) {
+	if err != nil || r.Result == nil || j.sameRun(r.Folder, r.Manifest) != nil || j.Settings.Iterations > lastTotal(r.Folder, r.Manifest) ||
+		j.moreBudget(r.Manifest) && r.Result.Stopped == result.Unsettled {
 		return nil // a damaged policy or result is written again from the checkpoint
 	}
 	zerolog.Ctx(ctx).Info().Str("run", string(r.Folder)).Int("iterations", r.Result.Iterations).Msg("the run is already finished; a larger --iterations carries on")
@@ -198,8 +217,8 @@ func (t *trainer) train(ctx context.Context, e *engine.Engine) error {
 			return err
 		}
 		l := &train.Loop{
-			State: s, Engine: e.Engine, Stages: t.plan.Stages, Weights: method.Weights(t.plan.Method), Seed: t.plan.Settings.SeedOrZero(),
-			ValidateEvery: t.ValidateEvery, CheckpointEvery: t.CheckpointEvery, Save: t.save,
+			State: s, Engine: e.Engine, Schedule: t.plan.Schedule, Weights: method.Weights(t.plan.Method), Seed: t.plan.Settings.SeedOrZero(),
+			ValidateEvery: t.ValidateEvery, CheckpointEvery: t.CheckpointEvery, Save: t.save, Fork: e.Fork(ctx),
 		}
 		l.Record = func(p train.Progress) error {
 			if t.MaxTime > 0 && time.Now().After(t.deadline) {
@@ -218,7 +237,7 @@ func (t *trainer) train(ctx context.Context, e *engine.Engine) error {
 		if err := l.Run(ctx); err != nil {
 			return err
 		}
-		s.NextSegment()
+		s.EndSegment()
 		t.plan = nil
 		if err := t.save(s); err != nil {
 			return err
@@ -260,6 +279,9 @@ func (t *trainer) replan(e *engine.Engine) (err error) {
 	if segment := t.state.Segment; segment > 0 && !t.scheduleDone() {
 		settings.Iterations = t.manifest.Extensions[segment-1].Added
 	}
+	if settings.Iterations > 0 && !t.state.Ended {
+		settings.Iterations = max(settings.Iterations-t.state.Carried, 1)
+	}
 	t.plan, err = planFor(e, t.Problem, settings)
 	return err
 }
@@ -278,9 +300,9 @@ func (t *trainer) save(s *train.State) error {
 // conclude evaluates the best policy. The result is written last, and so marks the run as finished.
 func (t *trainer) conclude(ctx context.Context, e *engine.Engine) (*policy.Stored, error) {
 	s, log := t.state, zerolog.Ctx(ctx)
-	log.Info().Int("iterations", s.Iteration).Str("stopped", string(s.Reason)).Msg(s.Reason.Explanation() + "; evaluating the best policy")
-	if s.Best != nil && s.BestIteration == 0 {
-		log.Warn().Msg("no iteration improved on the first weights, so the policy is untrained")
+	log.Info().Int("iterations", s.Iteration).Str("stopped", string(s.Verdict.Stopped)).Msg("evaluating the best policy")
+	if s.Verdict.Stopped == result.Unsettled {
+		log.Warn().Msg("training is " + result.Unsettled.Explanation() + "; " + s.Verdict.Advice)
 	}
 	if err := t.writer.SavePolicy(s.Policy()); err != nil {
 		return nil, err
@@ -294,7 +316,7 @@ func (t *trainer) conclude(ctx context.Context, e *engine.Engine) (*policy.Store
 		return nil, fmt.Errorf("evaluating the trained policy: %w", err)
 	}
 	r.Result = &run.Result{
-		Segments: s.Segment, Iterations: s.Iteration, BestIteration: s.BestIteration, Stopped: s.Reason, Seconds: s.Seconds,
+		Segments: s.Segment, Iterations: s.Iteration, BestIteration: s.BestIteration(), Verdict: s.Verdict, Seconds: s.Seconds,
 		Device: e.Device(), Engine: e.Name(), Evaluation: evaluation,
 	}
 	return r, t.writer.SaveResult(r.Result)

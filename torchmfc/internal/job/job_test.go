@@ -77,7 +77,7 @@ func endingOf(t *testing.T, dir string) (e ending) {
 	defer func() { must(t, w.Close()) }()
 	checkpoint, err := w.LoadCheckpoint(t.Context())
 	must(t, err)
-	e.state, err = train.Decode(checkpoint.State, checkpoint.Groups)
+	e.state, _, err = train.Decode(checkpoint.State, checkpoint.Groups)
 	must(t, err)
 	e.policy, err = w.Policy()
 	must(t, err)
@@ -98,7 +98,7 @@ func wantSameEnding(t *testing.T, dir string, want ending) {
 	t.Helper()
 	if got := endingOf(t, dir); !reflect.DeepEqual(got, want) {
 		t.Errorf("the run ended at %+v with %d rows, and differs from the one that ended at %+v with %d",
-			got.state.Position, len(got.metrics), want.state.Position, len(want.metrics))
+			got.state, len(got.metrics), want.state, len(want.metrics))
 	}
 }
 

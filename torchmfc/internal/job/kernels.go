@@ -26,7 +26,7 @@ func guessKernels(e *engine.Engine, p *problem.Problem, s settings.Settings) {
 // coming returns a method's stages, and then one that stands for the final evaluation, which
 // measures the problem's own costs and also what validation does.
 func coming(m method.Method) []method.Stage {
-	stages, evaluated := m.Stages(), *m.Program()
+	stages, evaluated := m.Schedule().Outline, *m.Program()
 	last := stages[len(stages)-1].Validation
 	if last.Program == nil || !slices.Equal(last.Program.States, evaluated.States) {
 		return stages

@@ -21,7 +21,7 @@ func TestTrainingHoldsNoMoreTensorsAsItGoes(t *testing.T) {
 			var live []int
 			for range 2 {
 				l := &train.Loop{
-					State: &train.State{}, Engine: e.Engine, Stages: plan.Stages, Weights: method.Weights(plan.Method),
+					State: &train.State{}, Engine: e.Engine, Schedule: plan.Schedule, Weights: method.Weights(plan.Method),
 					Record: func(train.Progress) error { return nil }, Save: func(*train.State) error { return nil },
 				}
 				must(t, l.Run(t.Context()))

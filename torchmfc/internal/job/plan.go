@@ -17,13 +17,13 @@ import (
 type Plan struct {
 	Settings settings.Settings // resolved
 	Method   method.Method
-	Stages   []method.Stage
+	method.Schedule
 	// Memory is the estimate in bytes for the largest stage.
 	Memory float64
 }
 
 // Prepare makes every check that precedes training, fills in the defaults, and tells e what to expect.
-func Prepare(ctx context.Context, e *engine.Engine, p *problem.Problem, settings settings.Settings) (*Plan, error) {
+func Prepare(ctx context.Context, e *engine.Engine, p *problem.Problem, settings settings.Settings) (_ *Plan, err error) {
 	if err := settings.Check(""); err != nil {
 		return nil, err
 	}
@@ -33,7 +33,11 @@ func Prepare(ctx context.Context, e *engine.Engine, p *problem.Problem, settings
 	if err := cmp.Or(policy.CheckSize(e, p, size), e.Fits(network, "--width or --depth")); err != nil {
 		return nil, err
 	}
-	guessKernels(e, p, settings)
+	if settings.From == "" {
+		guessKernels(e, p, settings)
+	} else if settings, err = inherit(p, settings); err != nil {
+		return nil, err
+	}
 	resolved, err := policy.Resolve(ctx, e.Engine, p, settings)
 	if err != nil {
 		return nil, err
@@ -46,12 +50,12 @@ func planFor(e *engine.Engine, p *problem.Problem, resolved settings.Settings) (
 	if err != nil {
 		return nil, err
 	}
-	plan := &Plan{Settings: resolved, Method: m, Stages: m.Stages()}
+	plan := &Plan{Settings: resolved, Method: m, Schedule: m.Schedule()}
 	if err := e.Expect(coming(m)...); err != nil {
 		return nil, err
 	}
-	for _, stage := range plan.Stages {
-		plan.Memory = max(plan.Memory, e.Needs(stage.Train.Program, stage.Train.Size))
+	for _, stage := range plan.Outline {
+		plan.Memory = max(plan.Memory, e.Needs(stage.Train.Program, stage.Train.Size, len(stage.Starts)))
 	}
 	return plan, e.Fits(plan.Memory, "--particles, --populations or --width, where they apply")
 }

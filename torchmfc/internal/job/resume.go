@@ -32,7 +32,7 @@ func (j Job) folder() run.Folder {
 		return run.Folder(fmt.Sprintf("%s-%x", name, sum[:3]))
 	}
 	anyLength := j.Settings
-	anyLength.Iterations = 0
+	anyLength.Iterations, anyLength.Budget = 0, 0
 	var vacant []run.Folder
 	for _, f := range []run.Folder{hashed(j.Settings), hashed(anyLength), run.Folder(name)} {
 		if m, err := f.Manifest(); errors.Is(err, run.ErrNoRun) {
@@ -74,14 +74,14 @@ func (j Job) sameRun(f run.Folder, m *run.Manifest) error {
 	return nil
 }
 
-// differences lists the settings, but for the iterations, that are neither as requested before nor as resolved then.
+// differences lists the settings, but for the iterations and the budget, that are neither as requested before nor as resolved then.
 func differences(now, requested, resolved settings.Settings) (list []string) {
 	is, was, became := fields(now), fields(requested), fields(resolved)
 	names := maps.Clone(is)
 	maps.Copy(names, was)
 	for _, name := range slices.Sorted(maps.Keys(names)) {
 		switch {
-		case name == "iterations" || is[name] == was[name] || is[name] == became[name]:
+		case name == "iterations" || name == "budget" || is[name] == was[name] || is[name] == became[name]:
 		case is[name] == "":
 			list = append(list, fmt.Sprintf("--%s was %s and is now not given", name, was[name]))
 		case became[name] == "":
@@ -123,9 +123,24 @@ func lastTotal(f run.Folder, m *run.Manifest) int {
 	return m.Settings.Iterations
 }
 
-// extend adds a segment to the schedule if the job asks for more iterations than it has.
+// moreBudget reports whether the job raises the budget of a run whose length that decides.
+func (j Job) moreBudget(m *run.Manifest) bool {
+	return j.Settings.Budget > cmp.Or(m.Settings.Budget, 1) && m.Settings.Iterations == 0 && len(m.Extensions) == 0 && m.Format > 1
+}
+
+// extend gives the schedule the larger budget that the job asks for, or a segment for its further iterations.
 func (t *trainer) extend() error {
 	m, total := t.manifest, t.Settings.Iterations
+	if t.moreBudget(m) {
+		if t.state.Ended { // the checkpoint goes first, so that the run is never finished under a budget that it did not have
+			t.state.Reopen()
+			if err := cmp.Or(t.writer.Reopen(), t.save(t.state)); err != nil {
+				return err
+			}
+		}
+		m.Requested.Budget, m.Settings.Budget = t.Settings.Budget, t.Settings.Budget
+		return t.writer.SaveManifest(m)
+	}
 	last := lastTotal(t.writer.Folder, m)
 	if total <= last {
 		return nil

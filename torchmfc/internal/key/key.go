@@ -17,6 +17,7 @@ const (
 	Weights    Purpose = "weights"
 	Pilot      Purpose = "pilot"
 	Training   Purpose = "training"
+	Probe      Purpose = "probe"
 	Validation Purpose = "validation"
 	Evaluation Purpose = "evaluation"
 )

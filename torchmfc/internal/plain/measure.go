@@ -42,6 +42,7 @@ func (e *Engine) Measure(ctx context.Context, p *graph.Program, w Weights, size 
 	coupled := Coupled(p)
 	batches, batch := e.batches(p, size)
 	samples := make(Samples, len(p.Costs))
+	var likelihood []float64
 	err := e.Session.Try(func() {
 		sim := e.Bind(p, batch)
 		defer sim.Free()
@@ -51,6 +52,9 @@ func (e *Engine) Measure(ctx context.Context, p *graph.Program, w Weights, size 
 			}
 			sim.Draw(k)
 			k.Index++
+			for _, ratio := range sim.Likelihood {
+				likelihood = append(likelihood, float64(ratio))
+			}
 			e.Inference(func() {
 				for i, term := range sim.Run(w).Terms {
 					if values := term.Float64s(); coupled {
@@ -62,7 +66,21 @@ func (e *Engine) Measure(ctx context.Context, p *graph.Program, w Weights, size 
 			})
 		}
 	})
+	for _, term := range samples {
+		if likelihood != nil && err == nil {
+			reweight(term, likelihood[:len(term)])
+		}
+	}
 	return samples, err
+}
+
+// reweight turns samples with likelihood ratios into ones whose plain mean and variance can be used.
+// Only their distances from the weighted mean are scaled, so that a constant in the cost adds no noise.
+func reweight(samples, ratios []float64) {
+	mean, typical := stat.Mean(samples, ratios), stat.Mean(ratios, nil)
+	for i, x := range samples {
+		samples[i] = mean + (x-mean)*ratios[i]/typical
+	}
 }
 
 func (e *Engine) batches(p *graph.Program, size graph.Size) (count int, batch graph.Size) {

@@ -15,6 +15,11 @@ type Simulation struct {
 	noise  map[*graph.Node]torch.Tensor
 	loop   Loop
 
+	// Likelihood has each population's weight in the last draw, or is nil if rare events are left to chance.
+	// It is part of the loss, and not of the terms.
+	Likelihood []float32
+	likelihood torch.Tensor
+
 	vars, nexts []*graph.Node
 }
 
@@ -41,12 +46,16 @@ func (e *Engine) Bind(p *graph.Program, size graph.Size, record ...*graph.Node) 
 		for _, n := range graph.Find(graph.Noise, append(p.Roots(), record...)...) {
 			sim.noise[n] = e.Session.Zeros(e.drawn(), all.shape(n.Axes, 1)...).Keep()
 		}
+		if len(p.Sampling.Rare) > 0 {
+			sim.likelihood = e.Session.Full(e.Options, 1, 1, size.Populations, 1, 1).Keep()
+		}
 	})
 	return sim
 }
 
 // Free gives up the noise.
 func (sim *Simulation) Free() {
+	sim.likelihood.Free()
 	for _, t := range sim.noise {
 		t.Free()
 	}
@@ -83,6 +92,9 @@ func (sim *Simulation) Run(w Weights) Result {
 		}
 		total = total.Add(cost)
 		result.Terms = append(result.Terms, cost.View(-1).Expand(sim.size.Populations))
+	}
+	if sim.likelihood.Defined() {
+		total = total.Mul(sim.likelihood)
 	}
 	result.Loss, result.Recorded = total.Mean().View(), running
 	return result

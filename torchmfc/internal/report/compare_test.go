@@ -39,7 +39,7 @@ func TestCompare(t *testing.T) {
 	if want := worse.Gap.Mean - best.Gap.Mean; math.Abs(d.Mean-want) > 4*math.Hypot(d.Stderr, worse.Gap.Stderr) {
 		t.Errorf("the difference is %v, and that of the gaps %g", d, want)
 	}
-	if unpaired := math.Hypot(best.Cost.Stderr, worse.Cost.Stderr); d.Stderr > unpaired/2 {
+	if unpaired := math.Hypot(result.Estimated(best.Samples).Stderr, result.Estimated(worse.Samples).Stderr); d.Stderr > unpaired/2 {
 		t.Errorf("the paired error is %g, and the unpaired one %g", d.Stderr, unpaired)
 	}
 

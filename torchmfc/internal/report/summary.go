@@ -58,6 +58,9 @@ func settingsTable(r *policy.Stored) (t table) {
 	if result := r.Result; result != nil {
 		t.add("Training", fmt.Sprintf("%d iterations in %.1f s on %s: %s. The policy is that of iteration %d.",
 			result.Iterations, result.Seconds, result.Device, result.Stopped.Explanation(), result.BestIteration))
+		if result.Evidence != nil {
+			t.add("Evidence", strings.TrimSuffix(result.Evidence.String()+"; "+result.Advice, "; "))
+		}
 	}
 	var params []string
 	for _, p := range r.Problem.Params {

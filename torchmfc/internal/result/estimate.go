@@ -3,6 +3,7 @@ package result
 import (
 	"math"
 
+	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/stat"
 	"gonum.org/v1/gonum/stat/distuv"
 )
@@ -53,3 +54,9 @@ type Refinement struct {
 	Substeps int `json:"substeps"`
 	Estimate
 }
+
+// Paired returns the mean of a less b, whose samples met the same noise.
+func Paired(a, b []float64) Estimate { return Estimated(floats.SubTo(make([]float64, len(a)), a, b)) }
+
+// Finite reports whether both numbers are.
+func (e Estimate) Finite() bool { return !math.IsNaN(e.Mean-e.Mean) && !math.IsNaN(e.Stderr-e.Stderr) }

@@ -88,14 +88,14 @@ type File struct {
 // Result is the outcome of a finished run.
 type Result struct {
 	// Segments is the number of segments that the schedule had.
-	Segments      int                `json:"segments"`
-	Iterations    int                `json:"iterations"`
-	BestIteration int                `json:"best_iteration"`
-	Stopped       result.Reason      `json:"stopped"`
-	Seconds       float64            `json:"seconds"` // of training, over all the processes that took part
-	Device        string             `json:"device"`
-	Engine        string             `json:"engine"`
-	Evaluation    *result.Evaluation `json:"evaluation"`
+	Segments      int `json:"segments"`
+	Iterations    int `json:"iterations"`
+	BestIteration int `json:"best_iteration"`
+	result.Verdict
+	Seconds    float64            `json:"seconds"` // of training, over all the processes that took part
+	Device     string             `json:"device"`
+	Engine     string             `json:"engine"`
+	Evaluation *result.Evaluation `json:"evaluation"`
 }
 
 // id returns the run's ID, having checked that the folder holds a run of a known format.

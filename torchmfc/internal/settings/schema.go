@@ -64,7 +64,7 @@ func (s Settings) Check(kind string) error {
 		case v.IsZero():
 		case kind != "" && f.Kind != "" && f.Kind != kind:
 			return fault.Input.Errorf("--%s applies to %s problems, and this is a %s problem", f.Name, f.Kind, kind)
-		case v.Kind() == reflect.String && !slices.Contains(f.Choices, v.String()):
+		case v.Kind() == reflect.String && len(f.Choices) > 0 && !slices.Contains(f.Choices, v.String()):
 			return fault.Input.Errorf("--%s is %q; it must be one of %s", f.Name, v, strings.Join(f.Choices, ", "))
 		case v.Kind() == reflect.Slice && slices.ContainsFunc(v.Interface().([]float64), func(x float64) bool { return !graph.Finite(x) }):
 			return fault.Input.Errorf("--%s is %v; its numbers must be finite", f.Name, v)

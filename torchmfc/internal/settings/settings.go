@@ -21,8 +21,10 @@ type Settings struct {
 	// Populations and Iterations stay 0 in resolved settings where training decides them.
 	Populations  int     `json:"populations,omitempty" max:"1e7" help:"populations in one iteration"`
 	Iterations   int     `json:"iterations,omitempty" max:"1e9" help:"iterations in all, or for each step of dynamic programming"`
+	Budget       float64 `json:"budget,omitempty" max:"1e6" help:"a factor on the most work that training may do before it gives its verdict"`
 	LearningRate float64 `json:"learning-rate,omitempty" max:"1e30" help:"the highest learning rate"`
 	Seed         *int64  `json:"seed,omitempty" help:"seed of the first weights and of all noise"`
+	From         string  `json:"from,omitempty" help:"begin from the policy of this run, after a change of parameters, data, particles or steps"`
 
 	Width      int    `json:"width,omitempty" max:"2048" help:"width of the policy's hidden layers"`
 	Depth      int    `json:"depth,omitempty" max:"32" help:"number of hidden layers"`
@@ -56,9 +58,16 @@ type Scales struct {
 	// Features and Controls are keyed by the user's names.
 	Features map[string]Scale `json:"features,omitempty"`
 	Controls map[string]Scale `json:"controls,omitempty"`
-	Cost     float64          `json:"cost"`
 	// Float64 says that float32 would lose a state's moves or the cost's variation.
 	Float64 bool `json:"float64,omitempty"`
+	// Cost is roughly how much a policy can lower the cost.
+	Cost float64 `json:"cost"`
+	// Level, for stopping, is the size of the cost under random policies.
+	Level float64 `json:"level,omitempty"`
+	// Relaxation has the factor on each part of the cost with which training begins, if any is a stiff penalty.
+	Relaxation []float64 `json:"relaxation,omitempty"`
+	// Margins has the spread between the two sides of each comparison that the controls can move.
+	Margins []float64 `json:"margins,omitempty"`
 }
 
 // Scale says where a quantity lies and how far it strays.

@@ -13,12 +13,12 @@ func Benchmark(p *problem.Problem, preset string, populations int) (method.Metho
 	if err != nil {
 		return nil, err
 	}
-	m, err := newSolver(p, model.withDefaults(settings.Settings{Preset: preset, Populations: populations, LearningRate: 1e-3, Scales: &settings.Scales{Cost: 0.01}}))
+	m, err := newSolver(p, model.withDefaults(settings.Settings{Preset: preset, Populations: populations, Iterations: 1000, LearningRate: 1e-3, Scales: &settings.Scales{Cost: 0.01}}))
 	if err != nil {
 		return nil, err
 	}
 	stage := m.steadyStage(Direct, m.program(0, m.flatStart(), m.probability))
 	stage.WeightDecay = 0
-	m.stages = []method.Stage{stage}
+	m.schedule = method.Fixed(stage)
 	return m, nil
 }

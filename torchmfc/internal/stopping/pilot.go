@@ -31,7 +31,8 @@ func (m *model) pilot(ctx context.Context, e *plain.Engine, k key.Key) (*setting
 		return nil, err
 	}
 	costs := samples[:terms].Total()
-	scales := &settings.Scales{Cost: typicalDeviation(costs), Float64: m.wide}
+	scales := &settings.Scales{Level: math.Abs(stat.Mean(costs, nil)), Float64: m.wide}
+	scales.Cost = typicalDeviation(costs)
 	// Rounding in the masses, times a large constant in the cost, would drown the cost's variation.
 	if !m.wide && scales.Cost < 1e-3*math.Abs(costs[len(costs)/2]) {
 		m.wide = true

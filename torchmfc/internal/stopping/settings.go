@@ -41,7 +41,8 @@ func Resolve(ctx context.Context, e *plain.Engine, p *problem.Problem, s setting
 	if err := checkSettings(p, s); err != nil {
 		return s, err
 	}
-	s.Scales, err = m.pilot(ctx, e, s.Key(key.Pilot))
+	scales, err := m.pilot(ctx, e, s.Key(key.Pilot))
+	s.Scales = cmp.Or(s.Scales, scales) // a warm start brings its own
 	return s, err
 }
 
@@ -71,7 +72,9 @@ func (m *model) tunedDefaults(algorithm string) settings.Settings {
 		d.Iterations = max(d.Iterations*8/5/max(m.steps, 3), 80)
 		// The first and last layers of all steps have 3 x cells x width x steps weights, which this keeps under 32 million.
 		d.Width = min(max(1<<25/(3*m.Cells*m.steps)/16*16, 16), d.Width)
-	} else if m.Cells > 32 { // the two masses at each cell would otherwise outnumber the hidden units
+		return d
+	}
+	if d.Iterations, d.LearningRate = 0, 2*d.LearningRate; m.Cells > 32 { // the two masses at each cell would otherwise outnumber the hidden units
 		d.Width, d.Populations, d.LearningRate = 128, max(d.Populations, m.affordable(1<<22, 32)), d.LearningRate/2
 	}
 	return d

@@ -6,6 +6,7 @@ import (
 
 	"github.com/torchmfc/torchmfc/torchmfc/internal/engine"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/method"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/plain"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/policy"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/result"
@@ -105,11 +106,12 @@ func TestSchedulesSpendTheirIterations(t *testing.T) {
 				t.Fatal(err)
 			}
 			total := 0
-			for _, stage := range m.Stages() {
+			_, _ = m.Schedule().Run(false, func(stage method.Stage) (method.Outcome, error) {
 				if total += stage.Iterations; stage.Iterations < 1 {
 					t.Errorf("%s, %d iterations: stage %q is empty", algorithm, iterations, stage.Name)
 				}
-			}
+				return method.Outcome{Scores: []method.Score{{}}}, nil
+			})
 			if total != networks*iterations {
 				t.Errorf("%s: %d iterations became %d", algorithm, iterations, total)
 			}

@@ -8,17 +8,17 @@ import (
 	"github.com/torchmfc/torchmfc/torchmfc/internal/settings"
 )
 
-// schedule returns the stages of the settings' algorithm and preset.
-func (m *solver) schedule() []method.Stage {
+// newSchedule returns that of the settings' algorithm and preset.
+func (m *solver) newSchedule() method.Schedule {
 	switch paper := m.settings.Preset == settings.Paper; {
 	case m.settings.Algorithm == Dynamic && paper:
-		return m.sweep(true, func(step int) method.Stage { return m.paperStage(fmt.Sprint("step ", step), step) })
+		return method.Fixed(m.sweep(true, func(step int) method.Stage { return m.paperStage(fmt.Sprint("step ", step), step) })...)
 	case m.settings.Algorithm == Dynamic:
-		return m.tunedSweeps()
+		return method.Fixed(m.tunedSweeps()...)
 	case paper:
-		return []method.Stage{m.validated(m.paperStage(Direct, 0))}
+		return method.Fixed(m.validated(m.paperStage(Direct, 0)))
 	default:
-		return m.tunedPhases()
+		return m.search().Schedule()
 	}
 }
 

@@ -124,7 +124,7 @@ type solver struct {
 
 	probability *graph.Node
 	own         *graph.Program // from the problem's start
-	stages      []method.Stage
+	schedule    method.Schedule
 }
 
 // New returns the method for settings that [Resolve] returned. The problem may differ from the
@@ -134,7 +134,7 @@ func New(p *problem.Problem, resolved settings.Settings) (method.Method, error) 
 	if err != nil {
 		return nil, err
 	}
-	m.stages = m.schedule()
+	m.schedule = m.newSchedule()
 	return m, nil
 }
 
@@ -159,7 +159,7 @@ func newSolver(p *problem.Problem, resolved settings.Settings) (*solver, error) 
 
 func (m *solver) Program() *graph.Program { return m.own }
 
-func (m *solver) Stages() []method.Stage { return m.stages }
+func (m *solver) Schedule() method.Schedule { return m.schedule }
 
 func (m *solver) Policy() method.Policy {
 	masses := []problem.Named{{Name: "mass_active", Value: m.Active}, {Name: "mass_stopped", Value: m.Stopped}}

@@ -5,8 +5,11 @@ import (
 	"math"
 	"slices"
 
+	"github.com/torchmfc/torchmfc/torchmfc/internal/exact"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/key"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/method"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/search"
 )
 
 // tunedStage has a rate that warms up and then decays. The rate is a share of the settings'.
@@ -30,19 +33,37 @@ func (m *solver) restrained(p *graph.Program, logit, weight *graph.Node, radius 
 	return &q
 }
 
-// tunedPhases is the Direct Approach. The penalty on the logits falls, and the last phase minimises the cost alone.
-func (m *solver) tunedPhases() (stages []method.Stage) {
-	p, short := m.program(0, m.mixedStart(), m.probability), m.settings.Iterations/5
-	for _, phase := range []struct {
-		name   string
-		weight float64
-	}{{"soft", 1e-3}, {"firm", 1e-4}} {
-		stage := m.tunedStage(phase.name, m.restrained(p, m.network.logit, m.g.Const(phase.weight), 0), short, 1)
-		if stage.FinalRate = stage.Rate; short > 0 {
-			stages = append(stages, m.validated(stage))
-		}
+// search is the Direct Approach. The penalty on the logits follows the size of the cost, and fades from round to round.
+func (m *solver) search() *search.Search {
+	s, p, output := m.settings, m.program(0, m.mixedStart(), m.probability), m.network.parts[0][0].Last()
+	p.Sampling.Stratified = true
+	// In these units a particle's step through the default control network, of about 2500 weights, counts 1.
+	each := float64(m.steps) * (float64(graph.TotalSize(graph.Weights(m.probability)))/5000 + float64(m.Cells+len(m.kernel.Pairs.Partner))/100)
+	found := &search.Search{
+		First: m.size(s.Populations), Kinds: search.Kinds(output, 2, s.Key(key.Weights)),
+		Rate: s.LearningRate, Gain: s.Scales.Cost, Iterations: s.Iterations, Budget: s.Budget, Aim: 1e-6,
+		Work: func(batch graph.Size) float64 {
+			return 4000 + 100*float64(m.steps) + float64(graph.TotalSize(graph.Weights(m.probability)))/2 + each*float64(batch.Populations)
+		},
+		// The random starting laws are noise too, but they serve other starts than the problem's own.
+		Grow: func(batch graph.Size, _ bool) graph.Size {
+			if m.noisy() {
+				batch.Populations = max(batch.Populations, m.affordable(1<<22, 2*batch.Populations))
+			}
+			return batch
+		},
+		Stage: func(r search.Round) method.Stage {
+			weight := m.g.Const(max(1e-3*math.Pow(0.003, float64(r.Index)), 1e-9) * r.Scale / s.Scales.Cost)
+			return m.validated(method.Stage{Train: method.Sample{Program: m.restrained(p, m.network.logit, weight, 0), Size: r.Batch}})
+		},
 	}
-	return append(stages, m.validated(m.tunedStage("free", p, m.settings.Iterations-2*short, 1)))
+	if m.onlyADistance() {
+		found.Floor = s.Scales.Level / 4
+	}
+	if optimum, known := exact.Induction(m.source, s.Policy == Synchronous); known {
+		found.Optimum = &optimum
+	}
+	return found
 }
 
 const (
@@ -83,4 +104,18 @@ func (m *solver) borrowing(step int) *graph.Node {
 		}
 	}
 	return m.network.with(nets)
+}
+
+// onlyADistance reports whether the whole cost is one squared distance. Its optimum may be 0, so only
+// the cost of a random policy says what counts as small. No penalty can inflate that here.
+func (m *model) onlyADistance() bool {
+	costs := slices.DeleteFunc([]*graph.Node{m.Stop, m.Running, m.Terminal}, func(n *graph.Node) bool { return n == nil || n.Is(0) })
+	if len(costs) != 1 {
+		return false
+	}
+	n := costs[0]
+	for n.Op == graph.Mean || n.Op == graph.Mul && n.Args[1].Op == graph.Const && n.Args[1].Value > 0 {
+		n = n.Args[0]
+	}
+	return n.Op == graph.Mul && n.Args[0] == n.Args[1]
 }

@@ -8,10 +8,10 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/rs/zerolog"
-	"gonum.org/v1/gonum/stat"
 
 	"github.com/torchmfc/torchmfc/torchmfc/internal/fault"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
@@ -22,17 +22,15 @@ import (
 )
 
 const (
-	// maxSkipped iterations in a row that are not finite end a run.
+	// After maxSkipped iterations in a row that are not finite, a start is stuck.
 	maxSkipped = 10
-	// A run whose last validation is above its best by blowUp times the cost's scale has diverged too.
-	blowUp = 1000
-	// queuedTime is about how much work the loop queues on a GPU before it reads the outcomes.
-	queuedTime = 200 * time.Millisecond
+	// queuedTime is about how much work the loop hands to a GPU, or to other threads, before it reads the outcomes.
+	queuedTime = 100 * time.Millisecond
 	// checkpointPeriod is the most training time that a killed process loses by default.
 	checkpointPeriod = 10 * time.Second
 )
 
-// Progress describes one iteration.
+// Progress describes one iteration of the start that was best when the stage began.
 type Progress struct {
 	result.Metric
 	// Planned is the iteration at which the schedule's segment ends, or 0 while validation decides that.
@@ -43,135 +41,143 @@ type Progress struct {
 // weight depends on when that happens.
 type Loop struct {
 	*State
-	Engine  *plain.Engine
-	Stages  []method.Stage
-	Weights []*graph.Weight
-	Seed    int64
+	Engine   *plain.Engine
+	Schedule method.Schedule
+	Weights  []*graph.Weight
+	Seed     int64
+	// Fork, if set, calls f with a further engine like Engine, on so many threads. Starts then run side by side.
+	Fork func(threads int, f func(*plain.Engine) error) error
 
 	// ValidateEvery, if positive, adds validations to the metrics, and CheckpointEvery replaces
 	// saving by the clock. Both are in iterations, and neither changes a weight or the policy.
 	ValidateEvery, CheckpointEvery int
-	// Record is given each iteration in order, and Save each state that training can go on from.
+	// Record, if set, is given each iteration in order, and Save each state that training can go on from.
 	Record func(Progress) error
 	Save   func(*State) error
 
-	// mostQueued is how many iterations may be queued before their outcomes are read.
+	// mostQueued is how many iterations may be queued before their outcomes are read, or 0 for the engine's default.
 	mostQueued int
 
-	live    plain.Weights // the state's weights are behind these, except in a checkpoint
-	stepper *Stepper      // likewise for the moments
-	queue   int           // how many iterations take about queuedTime
-	began   time.Time     // when Seconds was 0
-	saved   time.Time
-	saving  time.Duration // how long the last checkpoint took
+	stage  method.Stage
+	crew   *crew
+	queue  int       // how many iterations take about queuedTime
+	began  time.Time // when Seconds was 0
+	saved  time.Time
+	saving time.Duration // how long the last checkpoint took
 }
 
 // Run trains to the segment's end. If ctx ends first or the run diverges, it saves and returns why.
-func (l *Loop) Run(ctx context.Context) error {
-	if l.mostQueued == 0 && l.Engine.Options.Device.IsCUDA() {
-		l.mostQueued = MaxQueued
+func (l *Loop) Run(ctx context.Context) (err error) {
+	if l.Ended {
+		l.SegmentStart, l.Ended = l.Iteration, false
+		l.Restart()
 	}
-	if l.Stage == 0 && !l.Begun {
-		l.Reason = ""
-	}
-	if l.weights == nil {
-		l.weights = graph.FirstValues(l.Weights, key.Key{Seed: l.Seed, Purpose: key.Weights})
-		if err := l.Save(l.State); err != nil {
+	if l.Iteration == 0 && !l.Begun {
+		if l.Starts == nil {
+			l.Starts = []*start{l.newStart(method.Start{})}
+		}
+		if err := l.save(); err != nil {
 			return err
 		}
-	} else if err := l.weights.Match(l.Weights); err != nil {
+	}
+	if err := l.Starts[0].weights.Match(l.Weights); err != nil {
 		return fault.Input.Errorf("the checkpoint does not fit this problem: %w", err)
 	}
-	l.live = l.Engine.Upload(l.Weights, l.weights)
-	defer l.live.Free()
-	l.saved = time.Now()
+	l.saved, l.Verdict = time.Now(), result.Verdict{}
 	l.began = l.saved.Add(-time.Duration(l.Seconds * float64(time.Second)))
-	for l.Stage < len(l.Stages) {
-		if err := l.runStage(ctx); err != nil {
-			return err
+	index := -1
+	verdict, err := l.Schedule.Run(l.Warm, func(stage method.Stage) (method.Outcome, error) {
+		if index++; index == l.Stage {
+			if err := l.runStage(ctx, stage); err != nil {
+				return method.Outcome{}, err
+			}
+			l.Stage, l.Begun = l.Stage+1, false
 		}
-		l.Stage, l.Begun = l.Stage+1, false
-	}
-	l.weights = l.live.Download()
-	l.Reason = cmp.Or(l.Reason, result.Completed)
-	return nil
-}
-
-func (l *Loop) runStage(ctx context.Context) error {
-	stage := l.Stages[l.Stage]
-	l.stepper = NewStepper(ctx, l.Engine, stage, l.live)
-	defer l.stepper.Free()
-	l.queue = 1
-	l.stepper.loadMoments(l.moments)
-	err := l.begin(ctx, stage)
+		return l.Outcomes[index], nil
+	})
 	if err == nil {
-		err = l.iterate(ctx, stage)
-	}
-	switch {
-	case err == nil:
-		l.moments = l.stepper.saveMoments()
-	case errors.Is(err, fault.Diverged):
-		l.Reason, l.Cause = result.Diverged, err.Error()
-		fallthrough
-	case ctx.Err() != nil && errors.Is(err, context.Cause(ctx)):
-		return cmp.Or(l.checkpoint(), err)
+		l.Verdict = verdict
 	}
 	return err
 }
 
-// begin does the warm start and the first validation. If it is stopped, it can be done again.
-func (l *Loop) begin(ctx context.Context, stage method.Stage) error {
-	if l.Begun {
-		return nil
-	}
-	for to, from := range stage.WarmStart {
-		if l.Segment == 0 {
-			l.live[to].CopyFrom(l.live[from])
+func (l *Loop) newStart(s method.Start) *start {
+	weights := graph.FirstValues(l.Weights, key.Key{Seed: l.Seed, Purpose: key.Weights, Index: s.ID})
+	for w, shift := range s.Shift {
+		for i, x := range shift {
+			weights[w.Name].Values[i] += x
 		}
 	}
-	l.Start, l.Skipped = l.Iteration, 0
-	l.First, l.Lowest, l.Last, l.Stale = nil, nil, nil, 0
-	if stage.Validation.Program != nil {
-		if l.best != nil && (l.Stage == 0 || stage.Validation != l.Stages[l.Stage-1].Validation) {
-			if err := l.rescoreBest(ctx, stage); err != nil {
-				return err
+	return &start{ID: s.ID, weights: weights}
+}
+
+func (l *Loop) runStage(ctx context.Context, stage method.Stage) error {
+	if stage.Starts == nil {
+		stage.Starts = []method.Start{{ID: l.Starts[0].ID, Pace: 1}}
+	}
+	l.stage, l.queue = stage, 1
+	if !l.Begun {
+		l.begin(ctx)
+	}
+	return l.withCrew(ctx, func() error {
+		err := l.iterate(ctx)
+		switch {
+		case errors.Is(err, fault.Diverged):
+			l.Verdict, l.Cause = result.Verdict{Stopped: result.Diverged}, err.Error()
+			return cmp.Or(l.save(), err) // with the weights that were last read back, which are finite
+		case err != nil && ctx.Err() != nil && errors.Is(err, context.Cause(ctx)):
+			return cmp.Or(l.checkpoint(), err)
+		}
+		return err
+	})
+}
+
+// begin puts the stage's starts in place.
+func (l *Loop) begin(ctx context.Context) {
+	var starts []*start
+	for _, wanted := range l.stage.Starts {
+		at := slices.IndexFunc(l.Starts, func(s *start) bool { return s.ID == wanted.ID })
+		if at < 0 || l.Iteration == 0 && !l.Warm {
+			starts = append(starts, l.newStart(wanted))
+		} else {
+			starts = append(starts, l.Starts[at])
+		}
+	}
+	for _, s := range starts {
+		s.KeptCost, s.Skipped = nil, 0
+		if l.stage.Keep == method.KeepImproved && s.kept != nil {
+			s.weights = s.kept
+		}
+		if l.stage.Optimiser == method.SOAP {
+			s.memory = nil
+		}
+		for to, from := range l.stage.WarmStart {
+			if !l.Warm {
+				s.weights = s.weights.With(to.Name, s.weights[from.Name])
 			}
 		}
-		cost, err := l.validate(ctx, stage)
-		if err != nil {
-			return err
-		}
-		if stage.FromBest && l.Best != nil && !(cost <= *l.Best) {
-			cost = l.returnToBest()
-		}
-		if graph.Finite(cost) {
-			l.First, l.Lowest = &cost, &cost
-		}
 	}
-	l.Begun = true
-	zerolog.Ctx(ctx).Debug().Str("stage", stage.Name).Int("iteration", l.Iteration).
-		Int("populations", stage.Train.Size.Populations).Int("particles", stage.Train.Size.Particles).Msg("a stage begins")
-	return nil
+	l.Starts, l.Start, l.Begun = starts, l.Iteration, true
+	size := l.stage.Train.Size
+	zerolog.Ctx(ctx).Debug().Str("stage", l.stage.Name).Int("iteration", l.Iteration).Int("starts", len(starts)).
+		Int("populations", size.Populations).Int("particles", size.Particles).Msg("a stage begins")
 }
 
-// returnToBest goes on from the best weights with a fresh Adam, and returns their cost.
-func (l *Loop) returnToBest() float64 {
-	for w, t := range l.live {
-		t.Load(l.best[w.Name].Values)
-	}
-	l.stepper.forget()
-	l.Last = l.Best
-	return *l.Best
+// done is the number of the stage's iterations so far.
+func (l *Loop) done() int { return l.Iteration - l.Start }
+
+// ended reports whether the stage has run its length, or all its starts are stuck.
+func (l *Loop) ended() bool {
+	return l.done() >= l.stage.Iterations || !slices.ContainsFunc(l.Starts, func(s *start) bool { return s.Skipped < maxSkipped })
 }
 
-func (l *Loop) iterate(ctx context.Context, stage method.Stage) error {
-	length := stageLength(stage, l.Start-l.SegmentStart)
+func (l *Loop) iterate(ctx context.Context) error {
 	if l.Unrecorded != nil {
-		if err := l.digest(ctx, stage, length, l.Unrecorded.outcome()); err != nil {
+		if err := l.digest(ctx, l.Unrecorded.step()); err != nil || l.ended() {
 			return err
 		}
 	}
-	for l.Iteration-l.Start < length && !l.onPlateau(stage) && l.Skipped < maxSkipped {
+	for !l.ended() {
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
 		}
@@ -180,150 +186,94 @@ func (l *Loop) iterate(ctx context.Context, stage method.Stage) error {
 				return err
 			}
 		}
-		for _, outcome := range l.advance(stage, length) {
+		count, err := l.advance()
+		for i := 0; i < count && err == nil; i++ {
 			l.Iteration++
-			if l.Skipped++; !outcome.Skipped() {
-				l.Skipped = 0
+			for _, r := range l.crew.runners {
+				if r.Skipped++; !r.steps[i].Skipped() {
+					r.Skipped = 0
+				}
 			}
-			if err := l.digest(ctx, stage, length, outcome); err != nil {
-				return err
-			}
-		}
-	}
-	if stage.Plateau != nil {
-		if l.Reason = result.Limit; l.onPlateau(stage) {
-			l.Reason = result.Converged
-		}
-	}
-	return l.divergence(stage, length)
-}
-
-func (l *Loop) onPlateau(stage method.Stage) bool {
-	return stage.Plateau != nil && l.Stale >= max(1, stage.Plateau.Patience)
-}
-
-// advance does one iteration on the CPU. On a GPU it queues several, up to the next that needs attention.
-func (l *Loop) advance(stage method.Stage, length int) []Outcome {
-	start := time.Now()
-	for iteration := l.Iteration + 1; ; iteration++ {
-		done := iteration - l.Start
-		l.stepper.Step(key.Key{Seed: l.Seed, Purpose: key.Training, Index: iteration}, learningRate(stage, done-1, length))
-		queued := iteration - l.Iteration
-		if queued == l.queue || done == length || l.validationDue(stage, done, length) || multiple(iteration, l.CheckpointEvery) {
-			outcomes := l.stepper.Wait()
-			l.queue = min(int(queuedTime*time.Duration(queued)/(time.Since(start)+1))+1, max(1, l.mostQueued))
-			return outcomes
-		}
-	}
-}
-
-// digest validates the latest iteration if that is due, and records it.
-func (l *Loop) digest(ctx context.Context, stage method.Stage, length int, outcome Outcome) (err error) {
-	done := l.Iteration - l.Start
-	m := result.Metric{
-		Iteration: l.Iteration, Stage: stage.Name, Loss: outcome.Loss, GradientNorm: outcome.GradientNorm,
-		Rate: learningRate(stage, done-1, length), Validated: l.validationDue(stage, done, length),
-	}
-	if m.Validated {
-		l.Unrecorded = pack(outcome)
-		if scheduled(stage, done, length) {
-			m.Validation, err = l.validate(ctx, stage)
-		} else {
-			m.Validation, err = l.score(ctx, stage, l.live) // only for the metrics
+			err = l.digest(ctx, l.crew.runners[0].steps[i])
 		}
 		if err != nil {
 			return err
 		}
-		if stage.Plateau != nil && multiple(done, stage.Plateau.Every) {
-			l.checkPlateau(stage.Plateau, m.Validation)
-		}
-	}
-	l.Unrecorded, l.Seconds = nil, time.Since(l.began).Seconds()
-	m.Seconds = l.Seconds
-	return l.Record(Progress{m, l.planned()})
-}
-
-func (l *Loop) planned() int {
-	end := l.Start
-	for _, stage := range l.Stages[l.Stage:] {
-		if stage.Plateau != nil {
-			return 0
-		}
-		end += stageLength(stage, end-l.SegmentStart)
-	}
-	return end
-}
-
-func (l *Loop) validationDue(stage method.Stage, done, length int) bool {
-	return stage.Validation.Program != nil && (scheduled(stage, done, length) || multiple(done, l.ValidateEvery))
-}
-
-// scheduled reports whether a validation is the schedule's own. Only those choose the best policy.
-func scheduled(stage method.Stage, done, length int) bool {
-	every := min(max(length/20, 50), 500)
-	if stage.Plateau != nil {
-		every = stage.Plateau.Every
-	}
-	return done == length || multiple(done, every)
-}
-
-// validate scores the current weights, and keeps them if they are the best so far.
-func (l *Loop) validate(ctx context.Context, stage method.Stage) (float64, error) {
-	cost, err := l.score(ctx, stage, l.live)
-	if err != nil || !graph.Finite(cost) {
-		return cost, err
-	}
-	if l.Last = &cost; l.Best == nil || cost < *l.Best {
-		if weights := l.live.Download(); weights.Finite() {
-			l.best, l.Best, l.BestIteration = weights, &cost, l.Iteration
-		}
-	}
-	return cost, nil
-}
-
-func (l *Loop) rescoreBest(ctx context.Context, stage method.Stage) error {
-	best := l.Engine.Upload(l.Weights, l.best)
-	defer best.Free()
-	cost, err := l.score(ctx, stage, best)
-	if err != nil {
-		return err
-	}
-	if l.Best = nil; graph.Finite(cost) {
-		l.Best = &cost
 	}
 	return nil
 }
 
-func (l *Loop) score(ctx context.Context, stage method.Stage, w plain.Weights) (float64, error) {
-	v := stage.Validation
-	samples, err := l.Engine.Measure(ctx, v.Program, w, v.Size, key.Key{Seed: l.Seed, Purpose: key.Validation})
-	if err != nil {
-		return 0, err
+// advance does one iteration or, on a GPU or with several threads to wait for, as many as come before the
+// next that needs attention. It returns their number.
+func (l *Loop) advance() (int, error) {
+	count, room, most := 1, 0, 1
+	for _, s := range l.Starts {
+		room = max(room, maxSkipped-s.Skipped)
 	}
-	return stat.Mean(samples.Total(), nil), nil
+	if l.Engine.Options.Device.IsCUDA() {
+		most = MaxQueued
+	} else if l.crew.forked() {
+		most = maxSkipped
+	}
+	if l.stage.Optimiser == method.SOAP { // so that a stage whose starts get stuck ends at the same iteration on any machine
+		l.queue = min(l.queue, room)
+	}
+	for count < l.queue && !l.validationDue(l.done()+count) && l.done()+count < l.stage.Iterations && !multiple(l.Iteration+count, l.CheckpointEvery) {
+		count++
+	}
+	start := time.Now()
+	err := l.crew.each(func(r *runner) error {
+		for i := range count {
+			k := key.Key{Seed: l.Seed, Purpose: key.Training, Index: l.Iteration + i + 1}
+			r.stepper.Step(k, r.pace*learningRate(l.stage, l.done()+i))
+		}
+		r.steps = r.stepper.Wait()
+		return nil
+	})
+	l.queue = min(int(queuedTime*time.Duration(count)/(time.Since(start)+1))+1, cmp.Or(l.mostQueued, most))
+	return count, err
 }
 
-// divergence returns a [fault.Diverged] error if the stage ended in ruin.
-func (l *Loop) divergence(stage method.Stage, length int) error {
-	var cause string
-	switch {
-	case l.Skipped >= min(maxSkipped, length/2+1):
-		cause = fmt.Sprintf("the cost or its gradient was not finite %d times in a row", l.Skipped)
-		if err := l.stepper.sim.Diagnose(l.live); err != nil {
-			cause += " (" + err.Error() + ")"
-		}
-	case !l.live.Download().Finite():
-		cause = "the weights are not finite"
-	case stage.Validation.Program == nil || l.Stage < len(l.Stages)-1:
-		return nil
-	case l.Best == nil:
-		cause = "no validation cost was finite"
-	case l.Last != nil && *l.Last-*l.Best > blowUp*max(math.Abs(*l.Best), 1/cmp.Or(stage.LossScale, 1)):
-		cause = fmt.Sprintf("the validation cost rose from %.4g to %.4g", *l.Best, *l.Last)
-	default:
-		return nil
+// digest validates the latest iteration if that is due, and records it. After the stage's last, it judges the stage.
+func (l *Loop) digest(ctx context.Context, step Step) (err error) {
+	m := result.Metric{
+		Iteration: l.Iteration, Stage: l.stage.Name, Loss: step.Loss + l.stage.Train.Offset, GradientNorm: step.GradientNorm,
+		Rate: l.crew.runners[0].pace * learningRate(l.stage, l.done()-1), Validated: l.validationDue(l.done()),
 	}
-	return fault.Diverged.Errorf("training diverged by iteration %d: %s", l.Iteration, cause)
+	l.Unrecorded = pack(step)
+	switch {
+	case l.ended():
+		m.Validation, err = l.judge(ctx)
+		m.Validated = l.stage.Validation.Program != nil
+	case m.Validated:
+		m.Validation, err = l.validate(ctx, l.scheduled(l.done()))
+	}
+	if err != nil && !errors.Is(err, fault.Diverged) {
+		return err
+	}
+	l.Unrecorded, l.Seconds = nil, time.Since(l.began).Seconds()
+	m.Seconds = l.Seconds
+	if l.Record == nil {
+		return err
+	}
+	p := Progress{Metric: m}
+	if l.Schedule.Length > 0 {
+		p.Planned = l.SegmentStart + l.Carried + l.Schedule.Length
+	}
+	return cmp.Or(l.Record(p), err)
+}
+
+func (l *Loop) validationDue(done int) bool {
+	return l.stage.Validation.Program != nil && (l.scheduled(done) || multiple(done, l.ValidateEvery))
+}
+
+// scheduled reports whether a validation within a stage is the schedule's own. Only those choose the policy.
+func (l *Loop) scheduled(done int) bool {
+	return l.stage.Keep == method.KeepBest && multiple(done, min(max(l.stage.Iterations/20, 50), 500))
+}
+
+func (l *Loop) diverged(format string, args ...any) error {
+	return fault.Diverged.Errorf("training diverged by iteration %d: %s", l.Iteration, fmt.Sprintf(format, args...))
 }
 
 // checkpointDue holds at the user's interval, and otherwise often enough to lose little while
@@ -332,21 +282,33 @@ func (l *Loop) checkpointDue() bool {
 	if l.CheckpointEvery > 0 {
 		return l.Iteration > 0 && multiple(l.Iteration, l.CheckpointEvery)
 	}
-	return time.Since(l.saved) > max(checkpointPeriod, 20*l.saving)
+	return l.Save != nil && time.Since(l.saved) > max(checkpointPeriod, 20*l.saving)
 }
 
 func (l *Loop) checkpoint() error {
 	start := time.Now()
-	if l.Reason != result.Diverged { // a diverged run keeps the weights of the checkpoint before
-		weights, m := l.live.Download(), l.stepper.saveMoments()
-		if !weights.Finite() || !m.Mean.Finite() || !m.Square.Finite() {
-			return nil // the last checkpoint stays, and the coming iterations report the divergence
-		}
-		l.weights, l.moments = weights, m
+	if finite, err := l.crew.readBack(); err != nil || !finite {
+		return err // the last checkpoint stays, and the coming iterations report the divergence
 	}
-	err := l.Save(l.State)
+	err := l.save()
 	l.saved, l.saving = time.Now(), time.Since(start)
 	return err
+}
+
+func (l *Loop) save() error {
+	if l.Save == nil {
+		return nil
+	}
+	return l.Save(l.State)
+}
+
+// learningRate returns the rate of a stage's iteration i, counted from 0.
+func learningRate(stage method.Stage, i int) float64 {
+	rate := stage.FinalRate + (stage.Rate-stage.FinalRate)*(1+math.Cos(math.Pi*float64(i)/float64(stage.Iterations)))/2
+	if i < stage.Warmup {
+		rate *= float64(i+1) / float64(stage.Warmup)
+	}
+	return rate
 }
 
 func multiple(n, of int) bool { return of > 0 && n%of == 0 }

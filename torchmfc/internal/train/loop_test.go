@@ -9,7 +9,6 @@ import (
 
 	"github.com/torchmfc/torchmfc/torchmfc/internal/fault"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/key"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/method"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/plain"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/result"
@@ -47,7 +46,7 @@ func (m toy) nanWhere(condition *graph.Node) *graph.Node {
 // loop returns a loop that adds its metrics to rows.
 func (m toy) loop(e *plain.Engine, rows *[]result.Metric, stages ...method.Stage) *Loop {
 	return &Loop{
-		State: &State{weights: graph.FirstValues(m.list, key.Key{})}, Engine: e, Stages: stages, Weights: m.list, mostQueued: 1,
+		State: &State{}, Engine: e, Schedule: method.Fixed(stages...), Weights: m.list, mostQueued: 1,
 		Save: func(*State) error { return nil },
 		Record: func(p Progress) error {
 			p.Seconds = 0
@@ -73,7 +72,7 @@ func TestTheLoopIsClippedAdamW(t *testing.T) {
 	testbed.Engine(t, torch.Float32, func(e *plain.Engine) {
 		l := m.loop(e, new([]result.Metric), stage)
 		must(t, l.Run(t.Context()))
-		if got := m.value(l.weights); math.Abs(got-y) > 1e-5 {
+		if got := m.value(l.Starts[0].weights); math.Abs(got-y) > 1e-5 {
 			t.Errorf("the weight is %g, want %g", got, y)
 		}
 	})
@@ -87,13 +86,13 @@ func TestANaNValidationBlocksNoLaterBest(t *testing.T) {
 	} {
 		testbed.Engine(t, torch.Float32, func(e *plain.Engine) {
 			var rows []result.Metric
-			l := m.loop(e, &rows, method.Stage{Train: m.sample(m.bowl()), Validation: m.sample(m.nanWhere(bad)), Iterations: 30, Rate: 0.1, FinalRate: 0.1,
-				Plateau: &method.Plateau{Every: 1, Patience: 30}})
+			l := m.loop(e, &rows, method.Stage{Train: m.sample(m.bowl()), Validation: m.sample(m.nanWhere(bad)), Iterations: 600, Rate: 0.004, FinalRate: 0.004})
 			must(t, l.Run(t.Context()))
+			rows = slices.DeleteFunc(rows, func(m result.Metric) bool { return !m.Validated })
 			finiteRows := slices.DeleteFunc(slices.Clone(rows), func(m result.Metric) bool { return math.IsNaN(m.Validation) })
 			best := slices.MinFunc(finiteRows, func(a, b result.Metric) int { return int(math.Copysign(1, a.Validation-b.Validation)) })
-			if len(finiteRows) == len(rows) || l.BestIteration != best.Iteration || math.Abs(m.value(l.Policy())-1) > 0.05 {
-				t.Errorf("%s: kept y = %g of iteration %d, from %+v", name, m.value(l.Policy()), l.BestIteration, rows)
+			if len(finiteRows) == len(rows) || l.BestIteration() != best.Iteration || math.Abs(m.value(l.Policy())-1) > 0.05 {
+				t.Errorf("%s: kept y = %g of iteration %d, from %+v", name, m.value(l.Policy()), l.BestIteration(), rows)
 			}
 			_, _, err := l.Encode()
 			must(t, err)
@@ -101,19 +100,44 @@ func TestANaNValidationBlocksNoLaterBest(t *testing.T) {
 	}
 }
 
-func TestAStageGoesOnFromTheBestWithAFreshAdam(t *testing.T) {
+// starts returns starts at the given values of y.
+func (m toy) starts(values ...float32) (starts []method.Start) {
+	for id, y := range values {
+		starts = append(starts, method.Start{ID: id, Pace: 1, Shift: map[*graph.Weight][]float32{m.list[0]: {y}}})
+	}
+	return starts
+}
+
+func TestAStageThatDidHarmIsUndoneUnlessItKeepsTheLast(t *testing.T) {
 	m := newToy()
-	good := method.Stage{Train: m.sample(m.bowl()), Validation: m.sample(m.bowl()), Iterations: 5, Rate: 0.1, FinalRate: 0.1}
-	astray, back := good, good
+	good := method.Stage{Train: m.sample(m.bowl()), Validation: m.sample(m.bowl()), Iterations: 5, Rate: 0.1, FinalRate: 0.1, Keep: method.KeepImproved}
+	astray := good
 	astray.Train, astray.Iterations = m.sample(m.y), 60
-	back.FromBest, back.Iterations = true, 1
 	testbed.Engine(t, torch.Float32, func(e *plain.Engine) {
-		var rows []result.Metric
-		l := m.loop(e, &rows, good, astray, back)
+		for keep, at := range map[method.Keep]int{method.KeepImproved: 4, method.KeepLast: 64} {
+			var rows []result.Metric
+			astray.Keep = keep
+			l := m.loop(e, &rows, good, astray)
+			must(t, l.Run(t.Context()))
+			if want := 1 - math.Sqrt(rows[at].Validation); math.Abs(m.value(l.Policy())-want) > 1e-5 {
+				t.Errorf("the policy is %g, want %g", m.value(l.Policy()), want)
+			}
+			if got, want := l.Outcomes[1].Scores[0].Gain.Mean, rows[4].Validation-rows[64].Validation; got != want {
+				t.Errorf("the gain is %g, want %g", got, want)
+			}
+		}
+	})
+}
+
+func TestStartsAreRankedAndOneThatIsNotFiniteIsDropped(t *testing.T) {
+	m := newToy()
+	cost := m.sample(m.nanWhere(m.Apply(graph.Less, m.Const(5), m.y)))
+	testbed.Engine(t, torch.Float32, func(e *plain.Engine) {
+		l := m.loop(e, new([]result.Metric), method.Stage{Train: cost, Validation: cost, Iterations: 20, Starts: m.starts(-2, 9, 2), Keep: method.KeepImproved})
 		must(t, l.Run(t.Context()))
-		// Adam's first step is as long as the rate.
-		if want := 1 - math.Sqrt(rows[4].Validation) + 0.1; math.Abs(m.value(l.weights)-want) > 1e-5 {
-			t.Errorf("the weight is %g, want %g", m.value(l.weights), want)
+		want := []method.Score{{ID: 2, Cost: result.Estimate{Mean: 1}}, {ID: 0, Cost: result.Estimate{Mean: 9}, Behind: result.Estimate{Mean: 8}}}
+		if got := l.Outcomes[0].Scores; !reflect.DeepEqual(got, want) || m.value(l.Policy()) != 2 {
+			t.Errorf("got %+v and y = %g", got, m.value(l.Policy()))
 		}
 	})
 }
@@ -128,8 +152,8 @@ func TestABatchThatIsNotFiniteIsSkipped(t *testing.T) {
 		good := len(slices.DeleteFunc(rows, func(m result.Metric) bool { return math.IsNaN(m.Loss) }))
 		clean := m.loop(e, &rows, method.Stage{Train: m.sample(m.bowl()), Iterations: good, Rate: 0.01, FinalRate: 0.01})
 		must(t, clean.Run(t.Context()))
-		if good == 40 || !reflect.DeepEqual(l.weights, clean.weights) {
-			t.Errorf("%d good batches gave %v, want %v", good, l.weights, clean.weights)
+		if good == 40 || !reflect.DeepEqual(l.Starts[0].weights, clean.Starts[0].weights) {
+			t.Errorf("%d good batches gave %v, want %v", good, l.Starts[0].weights, clean.Starts[0].weights)
 		}
 
 		rows = nil
@@ -141,36 +165,29 @@ func TestABatchThatIsNotFiniteIsSkipped(t *testing.T) {
 	})
 }
 
-func TestWhyTrainingStopped(t *testing.T) {
-	m := newToy()
-	for rate, want := range map[float64]result.Reason{0.1: result.Converged, 1e-4: result.Limit} {
-		testbed.Engine(t, torch.Float32, func(e *plain.Engine) {
-			l := m.loop(e, new([]result.Metric), method.Stage{
-				Train: m.sample(m.bowl()), Validation: m.sample(m.bowl()), Iterations: 200, Rate: rate, FinalRate: rate,
-				Plateau: &method.Plateau{Every: 10, Patience: 2, Tolerance: 0.01},
-			})
-			must(t, l.Run(t.Context()))
-			if l.Reason != want || (l.Iteration < 200) != (want == result.Converged) {
-				t.Errorf("at rate %g it stopped at %d as %s", rate, l.Iteration, l.Reason)
-			}
-		})
-	}
-}
-
 // On a GPU the loop reads outcomes in batches, and a signal can come between queueing and validating.
 func TestQueueingAndStoppingAnywhereChangeNothing(t *testing.T) {
 	m := newToy()
 	noisy := m.sample(m.Square(m.Sub(m.y, m.Noise("target", graph.Population, graph.Uniform))))
-	stage := method.Stage{Train: noisy, Validation: m.sample(m.bowl()), Iterations: 90, Rate: 0.01, Plateau: &method.Plateau{Every: 40, Patience: 9}}
+	stage := method.Stage{Train: noisy, Validation: m.sample(m.bowl()), Iterations: 90, Rate: 0.01}
+	race := stage
+	race.Optimiser, race.Keep, race.Beta1, race.Beta2, race.Probe, race.Starts = method.SOAP, method.KeepImproved, 0.9, 0.95, true, m.starts(0, 0.7, -3)
 	testbed.Engine(t, torch.Float32, func(e *plain.Engine) {
 		var want []result.Metric
-		unbroken := m.loop(e, &want, stage, stage)
+		unbroken := m.loop(e, &want, race, stage)
 		must(t, unbroken.Run(t.Context()))
-		for _, at := range []int{1, 20, 39, 40, 89, 90, 91} {
+		for _, at := range []int{1, 20, 48, 89, 90, 91, 139, 140} {
 			var got []result.Metric
 			ctx, cancel := context.WithCancel(t.Context())
-			l := m.loop(e, &got, stage, stage)
+			l := m.loop(e, &got, race, stage)
 			record := l.Record
+			if at%2 == 0 {
+				e.Session.SetThreads(2)
+				l.Fork = func(_ int, f func(*plain.Engine) error) (err error) {
+					testbed.Engine(t, torch.Float32, func(e *plain.Engine) { err = f(e) })
+					return err
+				}
+			}
 			l.mostQueued, l.Record = MaxQueued, func(p Progress) error {
 				if p.Iteration == at {
 					cancel()
@@ -180,10 +197,10 @@ func TestQueueingAndStoppingAnywhereChangeNothing(t *testing.T) {
 			wantError(t, l.Run(ctx), context.Canceled, "")
 			text, arrays, err := l.Encode()
 			must(t, err)
-			l.State, err = Decode(text, arrays)
+			l.State, _, err = Decode(text, arrays)
 			must(t, err)
 			must(t, l.Run(t.Context()))
-			if cancel(); !reflect.DeepEqual(got, want) || !reflect.DeepEqual(l.weights, unbroken.weights) {
+			if cancel(); !reflect.DeepEqual(got, want) || !reflect.DeepEqual(l.Starts[0].weights, unbroken.Starts[0].weights) {
 				t.Errorf("stopping at %d changed the run", at)
 			}
 		}

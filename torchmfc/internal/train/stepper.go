@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"maps"
-	"slices"
 
 	"github.com/rs/zerolog"
 
@@ -16,70 +15,80 @@ import (
 )
 
 const (
-	beta1, defaultBeta2, epsilon = 0.9, 0.999, 1e-8
-
 	// eagerSteps run before a CUDA graph is captured, so that libraries and caches start up outside it.
 	eagerSteps = 2
 	// MaxQueued is how many steps' outcomes a stepper remembers.
 	MaxQueued = 32
 )
 
-// Stepper does one stage's iterations: draw the noise, simulate, differentiate, and update the
-// weights by Adam. It never waits for a GPU, where it replays all but the draw as a CUDA graph.
+// Stepper does one stage's iterations: draw the noise, simulate, differentiate, and update the weights.
+// On a GPU it replays all that runs there, but for the draw, as a CUDA graph.
 type Stepper struct {
-	log     *zerolog.Logger
-	session *torch.Session
-	stage   method.Stage
-	sim     *plain.Simulation
+	log    *zerolog.Logger
+	engine *plain.Engine
+	stage  method.Stage
+	sim    *plain.Simulation
 
 	weights   plain.Weights // with no gradient
 	trainable []*graph.Weight
-	adam      torch.AdamStep
+	optimiser optimiser
 
-	latest   torch.Tensor // the loss and the gradient's norm
-	outcomes torch.Tensor // [MaxQueued, 2]
-	queued   int
-
-	// UntilCapture counts the steps that run operator by operator before a GPU captures one.
+	// UntilCapture counts the rollouts that run operator by operator before a GPU captures one.
 	UntilCapture int
 	graph        *torch.Graph
 	kept         []torch.Tensor
 }
 
-// Outcome is what one step saw. If either number is not finite, the step changed nothing.
-type Outcome struct{ Loss, GradientNorm float64 }
+// optimiser is the part of a stepper that updates the weights.
+type optimiser interface {
+	// step queues one iteration, through [Stepper.differentiate], and wait returns the outcomes since it was last called.
+	step(k key.Key, rate float64)
+	wait() []Step
+	// consume is given the loss and the gradient as one vector. It may be captured, so it must not wait for the device.
+	consume(loss, gradient torch.Tensor)
 
-// Skipped reports whether the step changed nothing.
-func (o Outcome) Skipped() bool { return !graph.Finite(o.Loss) || !graph.Finite(o.GradientNorm) }
+	memory() memory
+	// restore ignores the memory of another optimiser, or of other weights.
+	restore(memory)
+}
 
-// NewStepper prepares to train w in place, with a fresh Adam. The caller frees the result.
+// memory is what an optimiser remembers, on the host, in named sets.
+type memory map[string]graph.Arrays
+
+func (m memory) finite() bool {
+	for _, arrays := range m {
+		if !arrays.Finite() {
+			return false
+		}
+	}
+	return true
+}
+
+// Step is what one iteration saw. If either number is not finite, it changed nothing.
+type Step struct{ Loss, GradientNorm float64 }
+
+// Skipped reports whether the iteration changed nothing.
+func (s Step) Skipped() bool { return !graph.Finite(s.Loss) || !graph.Finite(s.GradientNorm) }
+
+// NewStepper prepares to train w in place, with a fresh optimiser. The caller frees the result.
 func NewStepper(ctx context.Context, e *plain.Engine, stage method.Stage, w plain.Weights) *Stepper {
-	s := e.Session
-	st := &Stepper{log: zerolog.Ctx(ctx), session: s, stage: stage, weights: plain.Weights{}, trainable: trainable(stage), UntilCapture: eagerSteps}
+	st := &Stepper{log: zerolog.Ctx(ctx), engine: e, stage: stage, weights: plain.Weights{}, trainable: stage.Trainable, UntilCapture: eagerSteps}
+	if st.trainable == nil {
+		st.trainable = graph.Weights(stage.Train.Program.Roots()...)
+	}
 	if tooShortToCapture(stage, e) {
 		st.UntilCapture = -1
 	}
 	st.sim = e.Bind(stage.Train.Program, stage.Train.Size)
-	keep := func(t torch.Tensor) torch.Tensor {
-		st.kept = append(st.kept, t.Keep())
-		return st.kept[len(st.kept)-1]
-	}
-	s.Scope(func() {
+	e.Session.Scope(func() {
 		for weight, t := range w {
-			st.weights[weight] = keep(t.Detach())
+			st.weights[weight] = st.keep(t.Detach())
 		}
-		counter := torch.Options{Device: e.Options.Device}
-		st.adam = torch.AdamStep{
-			LearningRate: keep(s.Zeros(counter)), Beta1: beta1, Beta2: cmp.Or(stage.Beta2, defaultBeta2), Epsilon: epsilon,
-			WeightDecay: stage.WeightDecay, Decoupled: true,
+		if stage.Optimiser == method.SOAP {
+			st.optimiser = newSOAP(st)
+		} else {
+			st.optimiser = newAdam(st)
 		}
-		for _, weight := range st.trainable {
-			st.adam.Params = append(st.adam.Params, st.weights[weight])
-			st.adam.Mean = append(st.adam.Mean, keep(s.Zeros(e.Options, weight.Shape...)))
-			st.adam.Square = append(st.adam.Square, keep(s.Zeros(e.Options, weight.Shape...)))
-			st.adam.Steps = append(st.adam.Steps, keep(s.Zeros(counter)))
-		}
-		st.latest, st.outcomes = keep(s.Zeros(e.Options, 2)), keep(s.Zeros(e.Options, MaxQueued, 2))
 	})
 	return st
 }
@@ -92,14 +101,13 @@ func tooShortToCapture(stage method.Stage, e *plain.Engine) bool {
 	if e.Name() == plain.Reference.Name() {
 		fewest = 8
 	}
-	return stage.Follow == 0 && stage.Iterations > 0 && stage.Iterations < fewest
+	return stage.Iterations > 0 && stage.Iterations < fewest
 }
 
-func trainable(stage method.Stage) []*graph.Weight {
-	if stage.Trainable != nil {
-		return stage.Trainable
-	}
-	return graph.Weights(stage.Train.Program.Roots()...)
+// keep makes a tensor live as long as the stepper.
+func (st *Stepper) keep(t torch.Tensor) torch.Tensor {
+	st.kept = append(st.kept, t.Keep())
+	return st.kept[len(st.kept)-1]
 }
 
 // Free gives up the stepper's tensors and graph.
@@ -115,40 +123,28 @@ func (st *Stepper) Free() {
 func (st *Stepper) Captured() bool { return st.graph != nil }
 
 // Step queues one iteration on the noise of k.
-func (st *Stepper) Step(k key.Key, rate float64) {
-	s := st.session
-	if st.UntilCapture == 0 && st.latest.Options().Device.IsCUDA() {
-		if err := s.Try(func() { st.graph = s.Capture(st.iterate) }); err != nil {
+func (st *Stepper) Step(k key.Key, rate float64) { st.optimiser.step(k, rate) }
+
+// Wait waits for the steps since it was last called, and returns the outcomes of at least the last [MaxQueued].
+func (st *Stepper) Wait() []Step { return st.optimiser.wait() }
+
+// differentiate runs the batch on the noise that was last drawn, and has the optimiser consume the gradient.
+func (st *Stepper) differentiate() {
+	s := st.engine.Session
+	if st.UntilCapture == 0 && st.engine.Options.Device.IsCUDA() {
+		if err := s.Try(func() { st.graph = s.Capture(st.rollout) }); err != nil {
 			st.log.Warn().Err(err).Msg("cannot capture a CUDA graph; each operator is launched by itself, which is slower")
 		}
 	}
-	s.Scope(func() {
-		st.sim.Draw(k)
-		st.adam.LearningRate.Fill(rate)
-		if st.graph != nil {
-			st.graph.Replay()
-		} else {
-			st.iterate()
-		}
-		st.outcomes.Select(0, st.queued%MaxQueued).CopyFrom(st.latest)
-	})
-	st.UntilCapture--
-	st.queued++
-}
-
-// Wait waits for the steps since it was last called, and returns the outcomes of the last [MaxQueued].
-func (st *Stepper) Wait() (outcomes []Outcome) {
-	values := st.outcomes.Float64s()
-	for i := max(0, st.queued-MaxQueued); i < st.queued; i++ {
-		row := values[2*(i%MaxQueued):]
-		outcomes = append(outcomes, Outcome{row[0], row[1]})
+	if st.UntilCapture--; st.graph != nil {
+		st.graph.Replay()
+	} else {
+		s.Scope(st.rollout)
 	}
-	st.queued = 0
-	return outcomes
 }
 
-func (st *Stepper) iterate() {
-	s := st.session
+func (st *Stepper) rollout() {
+	s := st.engine.Session
 	w, leaves := maps.Clone(st.weights), make([]torch.Tensor, len(st.trainable))
 	for i, weight := range st.trainable {
 		leaves[i] = w[weight].Leaf()
@@ -160,66 +156,13 @@ func (st *Stepper) iterate() {
 		grads = s.Grad([]torch.Tensor{loss.MulScalar(cmp.Or(st.stage.LossScale, 1))}, leaves, nil)
 	}
 	s.NoGrad(func() {
-		update := st.adam
-		var norm torch.Tensor
-		update.Grads, norm = st.gather(grads)
-		st.latest.CopyFrom(torch.Stack([]torch.Tensor{loss, norm}, 0))
-		counter := update.LearningRate.Options()
-		update.FoundInf = loss.Add(norm).IsFinite().To(counter).RSubScalar(1)
-		if st.stage.ClipNorm > 0 {
-			update.GradScale = norm.MulScalar(1 / st.stage.ClipNorm).ClampMin(1).To(counter)
+		for i, weight := range st.trainable {
+			if grads[i].Defined() {
+				grads[i] = grads[i].Reshape(-1)
+			} else {
+				grads[i] = s.Zeros(st.engine.Options, weight.Size())
+			}
 		}
-		s.Adam(update)
+		st.optimiser.consume(loss, torch.Cat(grads, 0))
 	})
-}
-
-// gather copies the gradients into one vector, which makes their norm a single operator and gives
-// Adam the contiguous, separate memory that it needs.
-func (st *Stepper) gather(grads []torch.Tensor) (views []torch.Tensor, norm torch.Tensor) {
-	for i, weight := range st.trainable {
-		if grads[i].Defined() {
-			grads[i] = grads[i].Reshape(-1)
-		} else {
-			grads[i] = st.session.Zeros(st.latest.Options(), weight.Size())
-		}
-	}
-	all, offset := torch.Cat(grads, 0), 0
-	for _, weight := range st.trainable {
-		views = append(views, all.Narrow(0, offset, weight.Size()).View(weight.Shape...))
-		offset += weight.Size()
-	}
-	return views, all.Norm()
-}
-
-// moments is Adam's memory on the host.
-type moments struct{ Mean, Square, Steps graph.Arrays }
-
-func (st *Stepper) saveMoments() moments {
-	m := moments{graph.Arrays{}, graph.Arrays{}, graph.Arrays{}}
-	for i, w := range st.trainable {
-		m.Mean[w.Name], m.Square[w.Name] = download(st.adam.Mean[i]), download(st.adam.Square[i])
-		m.Steps[w.Name] = graph.Array{Shape: []int{1}, Values: st.adam.Steps[i].Float32s()}
-	}
-	return m
-}
-
-func download(t torch.Tensor) graph.Array { return graph.Array{Shape: t.Shape(), Values: t.Float32s()} }
-
-// forget starts Adam afresh.
-func (st *Stepper) forget() {
-	for _, t := range slices.Concat(st.adam.Mean, st.adam.Square, st.adam.Steps) {
-		t.Fill(0)
-	}
-}
-
-// loadMoments restores Adam's memory, unless it is of other weights than this stage trains.
-func (st *Stepper) loadMoments(m moments) {
-	if len(m.Mean) != len(st.trainable) || m.Mean.Match(st.trainable) != nil {
-		return
-	}
-	for i, w := range st.trainable {
-		st.adam.Mean[i].Load(m.Mean[w.Name].Values)
-		st.adam.Square[i].Load(m.Square[w.Name].Values)
-		st.adam.Steps[i].Load(m.Steps[w.Name].Values)
-	}
 }

@@ -1,0 +1,99 @@
+package control
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"math"
+
+	"github.com/rs/zerolog"
+
+	"github.com/torchmfc/torchmfc/torchmfc/internal/exact"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/fault"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/method"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/plain"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/problem"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/settings"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/train"
+)
+
+const (
+	// A trial trains for trialLength iterations, and there are at most mostTrials.
+	trialLength, mostTrials = 50, 5
+	// A scale that moves by less than this factor was good enough.
+	steady = 2.5
+)
+
+// Rescale revises the scales that [Resolve] gave. Those are of a linear feedback near zero control, which a
+// penalty or a utility can make arbitrarily bad. So it trains a network briefly, measures the scales under
+// that, and does so again until they stay put.
+func Rescale(ctx context.Context, e *plain.Engine, p *problem.Problem, requested, s settings.Settings) (settings.Settings, error) {
+	if lq, _ := exact.Solve(p, s.Particles); lq != nil || !presets[s.Preset].standardised || 0 < s.Iterations && s.Iterations < 4*trialLength {
+		return s, nil
+	}
+	m := newModel(p)
+	lowest := math.Inf(1)
+	for range mostTrials {
+		scales, cost, err := m.trial(ctx, e, s)
+		if errors.Is(err, fault.Diverged) || err == nil && !(cost < lowest) {
+			break // the run itself will explain, if it fares no better
+		} else if err != nil {
+			return s, err
+		}
+		zerolog.Ctx(ctx).Debug().Float64("cost", cost).Interface("scales", scales).Msg("a trial has measured the scales")
+		moved := moved(s.Scales, scales)
+		if s.Scales, lowest = scales, cost; !moved {
+			break
+		}
+	}
+	if complete := embeddings[s.Embedding].complete; complete != nil {
+		s.Box = requested.Box
+		return s, complete(m, &s)
+	}
+	return s, nil
+}
+
+// trial trains the default network briefly, and returns the scales and the cost that it reaches.
+func (m *model) trial(ctx context.Context, e *plain.Engine, s settings.Settings) (scales *settings.Scales, cost float64, err error) {
+	old := s.Scales
+	s = m.withDefaults(settings.Settings{Particles: s.Particles, Seed: s.Seed, Scales: old})
+	l := m.learner("", s)
+	loop := &train.Loop{State: &train.State{}, Engine: e, Weights: graph.Weights(l.program.Roots()...), Seed: ^s.SeedOrZero()}
+	loop.Schedule = method.Fixed(l.search().Trial(trialLength))
+	if err := loop.Run(zerolog.Nop().WithContext(ctx)); err != nil {
+		return nil, 0, err
+	}
+	err = m.withPilot(ctx, e.Session, s, func(p *pilot) {
+		idle := p.begin()
+		p.sum = l.feedback
+		maps.Copy(p.weights, p.e.Upload(loop.Weights, loop.Policy()))
+		_, cost = p.shifted(nil, 0)
+		scales = p.measure(m.open.Steps)
+		scales.Cost, scales.Float64, scales.Relaxation = max(old.Cost, idle-cost), old.Float64, old.Relaxation
+		for name, was := range old.Controls { // one that the trial hardly used may be needed later, so its scale falls only slowly
+			scales.Controls[name] = settings.Scale{Spread: max(scales.Controls[name].Spread, was.Spread/2)}
+		}
+		m.applyUsersScales(scales)
+		if old.Relaxation == nil {
+			scales.Relaxation = p.relaxation(scales)
+		} else {
+			p.model = m.relaxed(old.Relaxation, 0)
+			_, cost = p.shifted(nil, 0)
+		}
+	})
+	return scales, cost, err
+}
+
+// moved reports whether any scale has changed by much.
+func moved(from, to *settings.Scales) bool {
+	far := func(a, b map[string]settings.Scale) bool {
+		for name, was := range a {
+			if is := b[name]; max(is.Spread/was.Spread, was.Spread/is.Spread, math.Abs(is.Center-was.Center)/is.Spread) > steady {
+				return true
+			}
+		}
+		return false
+	}
+	return len(from.Relaxation) != len(to.Relaxation) || far(from.Features, to.Features) || far(from.Controls, to.Controls)
+}

@@ -1,0 +1,255 @@
+// Package search is the default schedule of training. Several unlike starts train side by side in rounds,
+// each round with more work than all before it, until the evidence says that more would gain nothing.
+package search
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+
+	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/method"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/result"
+)
+
+const (
+	// firstLength is the iterations of the first round, and screenLength those that decide which starts enter it.
+	firstLength, screenLength = 160, 80
+	// growth is the factor by which a round's work exceeds the last one's.
+	growth = 2.5
+	// Each round lowers a start's learning rate by cooling, or by retreat if the round did it harm.
+	cooling, retreat = 0.75, 0.35
+	// A gradient is noisy if sampling accounts for this share of its mean square. The rest is mostly the
+	// optimiser's own oscillation, which the falling rate ends.
+	noisy = 0.25
+	// warmPace lowers the rate of a start from trained weights, so that it keeps what they know.
+	warmPace = 0.2
+	// defaultBudget is the work that one start may do, in the units of [Search.Work]: about 40 s on one core.
+	defaultBudget = 4e8
+)
+
+// Round is what a method is told of a round.
+type Round struct {
+	Index int // from 0, which the screening shares
+	Batch graph.Size
+	Work  float64 // of one start
+	Scale float64 // the size of the cost so far
+}
+
+// Search describes a method's training to the schedule.
+type Search struct {
+	// Stage returns the programs of a round. The schedule fills in the rest.
+	Stage func(Round) method.Stage
+	// Work is that of one iteration of one start, counted in steps of one particle through a default network.
+	Work func(batch graph.Size) float64
+	// First is the first batch. Grow returns the one that follows a round whose gradient was mostly noise, given
+	// whether the particles' own noise was the larger part. Its result is the same batch once that cannot grow.
+	First graph.Size
+	Grow  func(batch graph.Size, own bool) graph.Size
+	// Kinds are the unlike ways to begin, as shifts of the first weights. The first is the usual one.
+	Kinds []map[*graph.Weight][]float32
+
+	Rate float64
+	// Gain is roughly how much any policy can lower the cost. It only ever tightens a tolerance.
+	Gain float64
+	// Floor is a cost that is as good as 0, below which tolerances stop shrinking.
+	Floor float64
+	// Prelude is the number of first rounds that train and score an easier problem.
+	Prelude int
+	// Optimum is the exact optimum, or nil. Limit, if it is not empty, says why the policy may be unable to reach it.
+	Optimum *float64
+	Limit   string
+	// Aim is the gap to that optimum, as a share of the cost, at which training ends.
+	Aim float64
+	// Iterations, if positive, fixes the length. Otherwise Budget multiplies the default limit on the work.
+	Iterations int
+	Budget     float64
+}
+
+// Schedule returns the search as a schedule.
+func (s *Search) Schedule() method.Schedule {
+	largest := s.First
+	for work := firstLength * s.Work(largest); work < s.budget() && (s.Iterations == 0 || work < math.Pow(growth, fixedRounds-1)*firstLength*s.Work(s.First)); work *= growth {
+		largest = s.Grow(largest, true)
+	}
+	r := &run{Search: s, starts: s.kinds(min(2, len(s.Kinds))), scale: s.Gain}
+	outline := []method.Stage{r.stage("round 1", s.First, firstLength), r.stage("a late round", largest, firstLength)}
+	return method.Schedule{Outline: outline, Length: s.Iterations, Run: func(warm bool, train func(method.Stage) (method.Outcome, error)) (result.Verdict, error) {
+		r := &run{Search: s, train: train, batch: s.First, scale: s.Gain, tried: 1, warm: warm}
+		if warm {
+			r.batch, r.round = s.Grow(s.First, false), s.Prelude
+		}
+		if s.Iterations > 0 {
+			return result.Verdict{Stopped: result.Completed}, r.fixed()
+		}
+		return r.open()
+	}}
+}
+
+// Trial returns a short stage for one start, which is meant to get near the optimum and not to reach it.
+func (s *Search) Trial(length int) method.Stage {
+	stage := (&run{Search: s, scale: s.Gain}).stage("trial", s.First, length)
+	stage.Rate, stage.Probe, stage.Validation = 2*stage.Rate, false, method.Sample{}
+	return stage
+}
+
+func (s *Search) budget() float64 {
+	// However large an iteration is, there is room for the three rounds that a verdict needs.
+	return cmp.Or(s.Budget, 1) * max(defaultBudget, 12*firstLength*s.Work(s.First))
+}
+
+// kinds returns a start of each of the first kinds.
+func (s *Search) kinds(count int) (starts []method.Start) {
+	for id, shift := range s.Kinds[:count] {
+		starts = append(starts, method.Start{ID: id, Shift: shift, Pace: 1})
+	}
+	return starts
+}
+
+// run is a search in progress.
+type run struct {
+	*Search
+	train func(method.Stage) (method.Outcome, error)
+
+	warm   bool
+	round  int
+	batch  graph.Size
+	starts []method.Start // best first; nil before the first round of a warm start
+	tried  int            // starts in all
+	spent  float64
+	scale  float64 // the size of the cost, by which tolerances go
+	last   method.Outcome
+}
+
+func (r *run) stage(name string, batch graph.Size, length int) method.Stage {
+	stage := r.Stage(Round{r.round, batch, float64(length) * r.Work(batch), r.scale})
+	stage.Name, stage.Iterations, stage.Starts, stage.Keep = name, length, r.starts, method.KeepImproved
+	stage.Optimiser, stage.Beta1, stage.Beta2, stage.Probe = method.SOAP, 0.9, 0.95, true
+	stage.Rate, stage.FinalRate, stage.Warmup, stage.LossScale = r.Rate, r.Rate/1000, min(length/10, 20), 1/r.scale
+	if r.warm {
+		stage.Rate *= warmPace
+	}
+	return stage
+}
+
+// play trains the starts for a stage, and keeps the best of them.
+func (r *run) play(name string, length, keep int) (err error) {
+	if r.last, err = r.train(r.stage(name, r.batch, length)); err != nil {
+		return err
+	}
+	r.spent += float64(length) * r.Work(r.batch) * math.Ceil(float64(max(len(r.starts), 1))/2)
+	r.scale = max(min(math.Abs(r.last.Scores[0].Cost.Mean), 4*r.Gain), 1e-9*r.Gain, r.Floor)
+	var starts []method.Start
+	for _, score := range r.last.Scores[:min(keep, len(r.last.Scores))] {
+		start := method.Start{ID: score.ID, Pace: 1}
+		for _, s := range r.starts {
+			if s.ID == score.ID {
+				start = s
+			}
+		}
+		if gain := score.Gain; name != screening && gain != nil && gain.Mean+2*gain.Stderr < -tolerance*r.scale {
+			start.Pace *= retreat
+		} else if name != screening {
+			start.Pace *= cooling
+		}
+		starts = append(starts, start)
+	}
+	r.starts = starts
+	return nil
+}
+
+const screening = "screen"
+
+// screen trains a start of every kind briefly, and keeps the best.
+func (r *run) screen(length, keep int) error {
+	r.starts, r.tried = r.kinds(len(r.Kinds)), len(r.Kinds)
+	return r.play(screening, length, keep)
+}
+
+// next trains one round.
+func (r *run) next(length, keep int) error {
+	err := r.play(fmt.Sprint("round ", r.round+1), length, keep)
+	r.round++
+	return err
+}
+
+// grown returns the batch of the next round. It is larger if the last one's gradient was mostly noise.
+func (r *run) grown() graph.Size {
+	if r.last.Noise < noisy {
+		return r.batch
+	}
+	return r.Grow(r.batch, r.last.OwnNoise > r.last.Noise/2)
+}
+
+// fixedRounds is the most rounds that share a given number of iterations.
+const fixedRounds = 4
+
+// fixed shares the given iterations among rounds, each half as long again as the last.
+func (r *run) fixed() error {
+	left := r.Iterations
+	if !r.warm && r.Optimum == nil && left >= 4*screenLength {
+		if err := r.screen(left/8, 2); err != nil {
+			return err
+		}
+		left -= left / 8
+	}
+	for rounds := min(max(left/firstLength-1, 1), fixedRounds); rounds > 0; rounds-- {
+		r.round = max(r.round, r.Prelude+1-rounds) // the last round is on the problem itself
+		length := int(math.Round(float64(left) * 0.5 / (math.Pow(1.5, float64(rounds)) - 1)))
+		if err := r.next(length, 1); err != nil {
+			return err
+		}
+		left, r.batch = left-length, r.grown()
+	}
+	return nil
+}
+
+// open trains until there is a verdict.
+func (r *run) open() (result.Verdict, error) {
+	if !r.warm && r.Optimum == nil {
+		if err := r.screen(screenLength, 2); err != nil {
+			return result.Verdict{}, err
+		}
+	}
+	for length := firstLength; ; {
+		if err := r.next(length, 2); err != nil {
+			return result.Verdict{}, err
+		}
+		work := growth * float64(length) * r.Work(r.batch)
+		if r.round < r.Prelude {
+			work /= growth
+		}
+		verdict, final := r.verdict()
+		if r.round > r.Prelude && (final || r.spent+work > r.budget()) {
+			return verdict, nil
+		}
+		r.recruit()
+		r.batch = r.grown()
+		length = int(work / r.Work(r.batch))
+	}
+}
+
+// recruit brings in new starts where the verdict will need them.
+func (r *run) recruit() {
+	scores := r.last.Scores
+	switch {
+	case r.Optimum != nil:
+		if r.stalled() && r.tried < len(r.Kinds) && r.Limit == "" { // short of the optimum, so perhaps at a local one
+			for kind := 1; kind < len(r.Kinds); kind++ {
+				r.add(kind)
+			}
+		}
+	case r.warm:
+	case len(scores) < 2 || r.round > r.Prelude+1 && r.trapped(scores[1]):
+		// Unlike starts have been tried. What is left to show is that another one can do as well as the best.
+		best := r.starts[0].ID
+		r.starts = r.starts[:1]
+		r.add(best % len(r.Kinds))
+	}
+}
+
+func (r *run) add(kind int) {
+	id := kind + len(r.Kinds)*r.tried
+	r.starts = append(r.starts[:len(r.starts):len(r.starts)], method.Start{ID: id, Shift: r.Kinds[kind], Pace: 1})
+	r.tried++
+}
