@@ -116,6 +116,10 @@ func TestLongStepsAreRefusedWithARemedyThatWorks(t *testing.T) {
 	}
 }
 
+func TestAStiffStateAtRestIsRefused(t *testing.T) {
+	wantInputError(t, checked(t, numerics(t, "stiff", "state.x={init = 0, d = 'k*(u - x)*dt'}", "cost.running=0.01*u^2 + (x - 1)^2")), "state x overshoots")
+}
+
 func TestStepsThatAreMeantOrHarmlessPass(t *testing.T) {
 	for name, p := range map[string]*Problem{
 		"explicit":            numerics(t, "stiff", "time.substeps=1"),
@@ -181,6 +185,7 @@ func TestAClampThatLeaksIsRefusedAndAWallIsNot(t *testing.T) {
 	if cost := r.Result().Cost; cost < -2.325 || cost > -2.2 {
 		t.Errorf("with the bounds the cost is %v, want -2.324", cost)
 	}
+	wantInputError(t, checked(t, numerics(t, "battery", "state.e.d=(1 - u)*dt", "cost.running=-price*u")), `range: max = "min(3, ((0 - e)/dt -1)/(-1))".`)
 	must(t, checked(t, numerics(t, "stiff", "state.x={init = 0, d = 'u*dt + dW', range = [-0.2, 0.2], boundary = 'clamp'}", "cost.running=0.01*u^2 - x")))
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/torchmfc/torchmfc/torchmfc/internal/fault"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/problem"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/result"
 )
 
 // checkLowerBound refuses a cost that keeps falling as a control grows. It tries large constants of either sign,
@@ -76,15 +77,18 @@ func (p *probe) checkClamps(rough feedback) error {
 		}
 		free := g.Substitute(rough, s.Free)[0]
 		lost, push := g.Sub(free, g.Substitute(rough, s.Next)[0]), g.Sub(free, g.Substitute(resting, s.Free)[0])
-		wasted := g.Apply(graph.Where, push, g.Clamp(g.Div(lost, push), g.Const(0), g.Const(1)), g.Const(0))
-		for _, v := range pushing {
-			thrifty[v] = g.Sub(rough[v], g.Mul(wasted, g.Sub(rough[v], idle[v])))
+		leakOf := func(lost *graph.Node) result.Estimate {
+			wasted := g.Apply(graph.Where, push, g.Clamp(g.Div(lost, push), g.Const(0), g.Const(1)), g.Const(0))
+			for _, v := range pushing {
+				thrifty[v] = g.Sub(rough[v], g.Mul(wasted, g.Sub(rough[v], idle[v])))
+			}
+			return difference(p.costs(thrifty), costs)
 		}
-		leak, gain := difference(p.costs(thrifty), costs), mean(idleCosts)-mean(costs)
-		if gain > 0 && surely(leak) > share*gain {
+		if leak, gain := leakOf(lost), mean(idleCosts)-mean(costs); gain > 0 && surely(leak) > share*gain {
+			atLow := leakOf(g.Apply(graph.Min, lost, g.Const(0))).Mean > leak.Mean/2
 			return fault.Input.Errorf("%s: a policy gets something for nothing by pushing %s against its clamp: the clamp undoes the move, "+
 				"but the cost keeps the gain (%.3g of %.3g in a trial); %s. If the gain is meant, write the state with next and clamp(...) in place of range",
-				s.Var.Origin, s.Var.Name, leak.Mean, gain, p.boundsAdvice(s, pushing[0]))
+				s.Var.Origin, s.Var.Name, leak.Mean, gain, p.boundsAdvice(s, pushing[0], atLow))
 		}
 	}
 	return nil
@@ -106,36 +110,48 @@ func (m *model) pushing(s problem.State) []*graph.Node {
 	})
 }
 
-// boundsAdvice says how to bound a control so that it cannot push a state out of its range.
-func (m *model) boundsAdvice(s problem.State, control *graph.Node) string {
-	x, dt := s.Var.Name, m.Horizon/float64(m.open.Steps)
-	rate := 1.0
-	moved := m.g.Substitute(feedback{s.Var: m.g.Const(0), control: m.g.Const(1)}, s.Free)[0]
-	exact := moved.Op == graph.Const && s.Free == m.g.Add(s.Var, m.g.Scale(control, moved.Value))
-	if exact {
-		rate = moved.Value / dt
-	}
-	ends := []float64{s.Low, s.High}
-	if rate < 0 {
-		slices.Reverse(ends)
-	}
+// boundsAdvice says how to bound a control so that it cannot push a state past the end of its range that leaks.
+// It gives the formulas if the state moves at a constant drift plus a constant multiple of the control, noise aside.
+func (m *model) boundsAdvice(s problem.State, control *graph.Node, atLow bool) string {
 	a := m.Controls[slices.IndexFunc(m.Controls, func(a problem.Action) bool { return slices.Contains(a.Vars, control) })]
-	advice := fmt.Sprintf("bound control %s by the state, as in", a.Name)
-	for i, old := range [][]*graph.Node{a.Min, a.Max} {
-		if math.IsInf(ends[i], 0) {
+	advice := fmt.Sprintf("write the min and max of control %s in terms of %s, so that no step leaves the range", a.Name, s.Var.Name)
+	velocity := func(x, u float64) float64 {
+		with := feedback{s.Var: m.g.Const(x), control: m.g.Const(u)}
+		for _, noise := range graph.Find(graph.Noise, s.Free) {
+			if noise.Law == graph.Normal && noise.Axes.Has(graph.Time) {
+				with[noise] = m.g.Const(0)
+			}
+		}
+		if next := m.g.Substitute(with, s.Free)[0]; next.Op == graph.Const {
+			return (next.Value - x) * float64(m.open.Steps) / m.Horizon
+		}
+		return math.NaN()
+	}
+	drift := velocity(0, 0)
+	rate := velocity(0, 1) - drift
+	if !(math.Abs(velocity(1, -2)-drift+2*rate) < 1e-9*math.Abs(rate)) || len(a.Vars) > 1 {
+		return advice + `, as min = "-x/dt" does for d = "u*dt" and a range from 0`
+	}
+	advice += ":"
+	for i, key := range []string{"min", "max"} {
+		low, end := (i == 0) == (rate > 0), s.High
+		if low {
+			end = s.Low
+		}
+		if math.IsInf(end, 0) || drift != 0 && low != atLow { // a drift may fairly spill over the other end
 			continue
 		}
-		bound := fmt.Sprintf("(%v - %s)/dt", ends[i], x)
-		if math.Abs(rate-1) > 1e-9 {
-			bound = fmt.Sprintf("(%v - %s)/(%.9g*dt)", ends[i], x, rate)
+		bound := fmt.Sprintf("(%v - %s)/dt", end, s.Var.Name)
+		if drift != 0 {
+			bound = fmt.Sprintf("(%s %+.9g)", bound, -drift)
 		}
-		if len(old) == 1 && old[0].Op == graph.Const {
+		if math.Abs(rate-1) > 1e-9 {
+			bound = fmt.Sprintf("%s/(%.9g)", bound, rate)
+		}
+		if old := [][]*graph.Node{a.Min, a.Max}[i]; old != nil && old[0].Op == graph.Const {
 			bound = fmt.Sprintf("%s(%v, %s)", []string{"max", "min"}[i], old[0].Value, bound)
 		}
-		advice += fmt.Sprintf(" %s = %q", []string{"min", "max"}[i], bound)
-	}
-	if !exact {
-		advice += fmt.Sprintf(` where d = "%s*dt"`, a.Name)
+		advice += fmt.Sprintf(" %s = %q", key, bound)
 	}
 	return advice
 }

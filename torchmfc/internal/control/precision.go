@@ -41,12 +41,16 @@ func (p *probe) needsFloat64(f feedback) bool {
 		return false // more digits would only hide an explosion
 	}
 	narrow := run(false, nil)
+	shaken := slices.Clone(program.States)
 	for i := range vars {
 		center, spread := stat.PopMeanStdDev(slices.Concat(wide.paths[i], wide.last[i]), nil)
 		// Chaos parts the two runs by more than all their roundings, and more digits would not prevent that.
 		roundings := float64(program.Steps*max(program.Substeps, 1)) * float32Rounding * math.Abs(center)
 		if varies(center, spread) && min(medianDistance(wide.last[i], narrow.last[i]), roundings) > 1e-3*spread {
 			return true
+		}
+		if p.States[i].Refinable() {
+			shaken[i].Init = p.g.Shift(shaken[i].Init, float32Rounding*spread)
 		}
 	}
 	lost := medianDistance(wide.costs, narrow.costs)
@@ -57,7 +61,13 @@ func (p *probe) needsFloat64(f feedback) bool {
 	if !varies(cost, effect) {
 		effect = 1e-3 * math.Abs(cost)
 	}
-	return lost > min(1e-2*effect, 1e-3*max(math.Abs(cost), 1e-3*effect, deviation))
+	if lost <= min(1e-2*effect, 1e-3*max(math.Abs(cost), 1e-3*effect, deviation)) {
+		return false
+	}
+	// Under chaos, a change to the start that is as small beside each state's spread moves the cost about as far.
+	program.States = shaken
+	sensitivity := medianDistance(wide.costs, run(true, nil).costs)
+	return lost > 100*sensitivity || math.IsInf(sensitivity, 0)
 }
 
 // varies reports whether a spread is worth resolving. Below a millionth of the value it is taken for the tail of

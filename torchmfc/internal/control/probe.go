@@ -46,10 +46,8 @@ func (m *model) vet(ctx context.Context, session *torch.Session, rough feedback,
 	p := m.newProbe(ctx, session, w, particles)
 	defer p.e.Close()
 	f := m.bounded(rough)
-	for _, check := range []func(feedback) error{p.checkStep, p.checkLowerBound, p.checkClamps} {
-		if err := check(f); err != nil {
-			session.Fail(err)
-		}
+	if err := cmp.Or(p.checkStep(f, scales), p.checkLowerBound(f), p.checkClamps(f)); err != nil {
+		session.Fail(err)
 	}
 	scales.Float64 = p.needsFloat64(f)
 }

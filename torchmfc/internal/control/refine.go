@@ -1,6 +1,7 @@
 package control
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,6 +16,7 @@ import (
 	"github.com/torchmfc/torchmfc/torchmfc/internal/plain"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/problem"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/result"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/settings"
 )
 
 const (
@@ -142,7 +144,24 @@ func (p *probe) enoughSubsteps(f feedback) (substeps int, ok bool) {
 // checkStep refuses steps that are too long for the equations, as judged under zero control. That alone may mislead, as where
 // it lets a state grow that any sensible policy holds. So unless a state overshoots, the cost
 // must also move by a factor of two under the rough feedback.
-func (p *probe) checkStep(rough feedback) error { return p.checkStepUnder(p.bounded(nil), rough) }
+func (p *probe) checkStep(rough feedback, scales *settings.Scales) error {
+	if err := p.checkStepUnder(p.bounded(nil), rough); err != nil || !p.Refinable() || p.Substeps > 0 {
+		return err
+	}
+	// A state that starts at rest shows its instability only once a control moves it. If a slight control is enough for that, the
+	// pilot could use only slight ones, and the cost is compared under a much larger one.
+	constant := func(factor float64) feedback {
+		f := feedback{}
+		for _, v := range p.vars() {
+			f[v] = p.g.Const(factor * cmp.Or(scales.Controls[v.Name].Spread, 1))
+		}
+		return p.bounded(f)
+	}
+	if p.zigzag(constant(1e-2)) == nil {
+		return nil
+	}
+	return p.checkStepUnder(constant(1e2), nil)
+}
 
 // checkStepUnder is checkStep with f in place of zero control. The rough feedback may be nil.
 func (p *probe) checkStepUnder(f, rough feedback) error {
@@ -153,7 +172,10 @@ func (p *probe) checkStepUnder(f, rough feedback) error {
 	if slices.ContainsFunc(coarse.costs, math.IsNaN) && !p.explodes(f) {
 		return nil // a formula is at fault, and the rollout that follows names it
 	}
-	if d := move(coarse, finer); d.Mean+2*d.Stderr < 0.1 && p.lostSign(coarse, finer, 0.7) == nil {
+	// A cost that moves by a factor of two in the limit moves by about a quarter when its steps are halved.
+	steady := func(a, b level) bool { d := move(a, b); return d.Mean+2*d.Stderr < 0.1 }
+	if p.lostSign(coarse, finer, 0.7) == nil &&
+		(steady(coarse, finer) || rough != nil && p.zigzag(f) == nil && steady(p.level(rough, 2, 2), p.level(rough, 2, 1))) {
 		return nil
 	}
 	wide := *p
@@ -172,8 +194,12 @@ func (p *probe) checkStepUnder(f, rough feedback) error {
 		remedy = fmt.Sprintf("set substeps = %d in [time]", substeps)
 	}
 	refuse := func(origin, cause string) error {
-		return fault.Input.Errorf("%s: the time step is too long: %sa trial cost of %.4g becomes %.4g when each step is divided into %d; %s. "+
-			"If the steps are meant as they are, set substeps = 1", origin, cause, mean(coarse.costs), mean(fine.costs), substeps, remedy)
+		refined := "overflows"
+		if cost := mean(fine.costs); graph.Finite(cost) {
+			refined = fmt.Sprintf("becomes %.4g", cost)
+		}
+		return fault.Input.Errorf("%s: the time step is too long: %sa trial cost of %.4g %s when each step is divided into %d; %s. "+
+			"If the steps are meant as they are, set substeps = 1", origin, cause, mean(coarse.costs), refined, substeps, remedy)
 	}
 	if s := p.lostSign(coarse, fine, 0.1); s != nil && ok && !doubles(coarse, fine) && surely(move(coarse, fine)) > settled {
 		return refuse(s.Var.Origin, fmt.Sprintf("it takes state %s below 0, which its equation does not, and ", s.Var.Name))
@@ -225,7 +251,7 @@ func (p *probe) zigzag(f feedback) (state *problem.State) {
 					moves++
 				}
 			}
-			if turns/moves > most && !p.States[i].Regime {
+			if turns/moves > most && p.States[i].Refinable() {
 				state, most = &p.States[i], turns/moves
 			}
 		}

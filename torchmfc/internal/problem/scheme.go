@@ -31,8 +31,11 @@ type scheme struct {
 
 // Refinable reports whether any state is written with d, so that substeps would change the problem.
 func (c *Control) Refinable() bool {
-	return slices.ContainsFunc(c.States, func(s State) bool { return s.increment != nil })
+	return slices.ContainsFunc(c.States, State.Refinable)
 }
+
+// Refinable reports whether the state is written with d.
+func (s State) Refinable() bool { return s.increment != nil }
 
 // Refined returns the problem's program, on a fork g of its graph, with each step divided into substeps. The states and
 // the time that formulas read are updated after every so many of them. That gives the law of a coarser scheme, on the
