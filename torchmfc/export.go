@@ -14,8 +14,8 @@ import (
 
 // ExportOptions configure [Run.Export].
 type ExportOptions struct {
-	// Format is "onnx" for the whole policy, "safetensors" for its weights, or "npz" for its
-	// trajectories. The default is the file's extension.
+	// Format is "onnx" for the whole policy, "safetensors" for its weights, "npz" for its trajectories,
+	// or "csv" for their means and quantiles over time. The default is the file's extension.
 	Format string
 	// Force allows replacing a file other than an earlier export of the same format.
 	Force bool
@@ -24,7 +24,7 @@ type ExportOptions struct {
 	Population Population
 	// PopulationInput gives the model further inputs instead, such as "population.x".
 	PopulationInput bool
-	// EvalOptions are for "npz" alone, and as for [Run.Trajectories].
+	// EvalOptions are for "npz" and "csv" alone, and as for [Run.Trajectories].
 	EvalOptions
 }
 

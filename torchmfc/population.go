@@ -10,6 +10,7 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"github.com/torchmfc/torchmfc/torchmfc/internal/control"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/deploy"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/fault"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
@@ -175,4 +176,20 @@ func (r *Run) fixedMembers(ctx context.Context, p Population) (deploy.Values, er
 		return nil, fault.Input.Errorf("the population is far from those of every time: %s%s", nearest, wayOut)
 	}
 	return members, nil
+}
+
+// describeReads lists what a policy reads besides its inputs.
+func (plan *Plan) describeReads(p *problem.Problem, m method.Method) {
+	plan.PopulationInputs = names(deploy.New(p, m).Members)
+	if p.Control == nil {
+		return
+	}
+	for _, f := range p.Control.Observe {
+		plan.Observes = append(plan.Observes, f.Name)
+	}
+	for _, f := range p.Control.Embed {
+		if plan.Settings.Embedding != control.None {
+			plan.Embeds = append(plan.Embeds, f.Name)
+		}
+	}
 }

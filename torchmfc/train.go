@@ -113,6 +113,12 @@ type Plan struct {
 	// Inputs and Outputs are the policy's, as for a [Run].
 	Inputs  []string `json:"inputs"`
 	Outputs []string `json:"outputs"`
+	// Observes is all that the policy's network sees of an agent, the time and data included, and Embeds
+	// what it sees the distribution of. Both are as the problem file writes them, and absent in stopping.
+	Observes []string `json:"observes,omitempty"`
+	Embeds   []string `json:"embeds,omitempty"`
+	// PopulationInputs are the inputs that it reads of the other members too, in its network or its bounds.
+	PopulationInputs []string `json:"population_inputs"`
 	// Weights is the number of trainable values.
 	Weights int `json:"weights"`
 	// Memory estimates the bytes that training needs on the device.
@@ -144,6 +150,7 @@ func (p *Problem) Check(ctx context.Context, settings Settings, hardware Hardwar
 		}
 		policy := plan.Method.Policy()
 		result.Inputs, result.Outputs = inputNames(p.problem, policy), names(policy.Outputs)
+		result.describeReads(p.problem, plan.Method)
 		result.Weights = graph.TotalSize(method.Weights(plan.Method))
 		return nil
 	})

@@ -58,6 +58,14 @@ func writePlan(w io.Writer, p *torchmfc.Problem, plan *torchmfc.Plan) {
 	}
 	fmt.Fprintf(w, "problem\t%s: %s, %d steps\n", p.Name(), p.Kind(), p.Steps())
 	fmt.Fprintf(w, "policy\t%s from %s\n", summarise(plan.Outputs), summarise(plan.Inputs))
+	for _, row := range []struct {
+		label string
+		names []string
+	}{{"observes", plan.Observes}, {"embeds", plan.Embeds}, {"of others", plan.PopulationInputs}} {
+		if len(row.names) > 0 {
+			fmt.Fprintf(w, "  %s\t%s\n", row.label, summarise(row.names))
+		}
+	}
 	fmt.Fprintf(w, "method\t%s preset, %s\n", s.Preset, method)
 	fmt.Fprintf(w, "network\t%d x %d %s, %d weights in all\n", s.Depth, s.Width, s.Activation, plan.Weights)
 	fmt.Fprintf(w, "memory\tabout %s on %s, with the %s engine\n", plan.MemoryText(), plan.Device, plan.Engine)
@@ -67,14 +75,23 @@ func writePlan(w io.Writer, p *torchmfc.Problem, plan *torchmfc.Plan) {
 	fmt.Fprintln(w, "checks\tall passed")
 }
 
-// summarise lists the first few names.
+// summarise lists the names, with a long vector's components as "x[0] to x[9]".
 func summarise(names []string) string {
-	const most = 12
-	switch {
-	case len(names) == 0:
+	if len(names) == 0 {
 		return "the time alone"
-	case len(names) > most:
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
 	}
-	return strings.Join(names, ", ")
+	var parts []string
+	for len(names) > 0 {
+		stem, count := strings.TrimSuffix(names[0], "[0]"), 1
+		for count < len(names) && names[count] == fmt.Sprintf("%s[%d]", stem, count) {
+			count++
+		}
+		if count > 3 {
+			parts = append(parts, names[0]+" to "+names[count-1])
+		} else {
+			parts = append(parts, names[:count]...)
+		}
+		names = names[count:]
+	}
+	return strings.Join(parts, ", ")
 }

@@ -17,12 +17,13 @@ func init() { register(exportCommand) }
 func exportCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "export RUN --out FILE",
-		Short: "Write a policy as ONNX or safetensors, or its trajectories as npz",
+		Short: "Write a policy as ONNX or safetensors, or its trajectories as npz or CSV",
 		Long: `Write a policy, or what it does, for other programs.
 
   onnx         the whole policy, with its scaling, embedding and bounds
   safetensors  its weights alone
-  npz          simulated trajectories, for NumPy`,
+  npz          simulated trajectories, for NumPy
+  csv          their means and quantiles over time, with the [report] series`,
 		Example: `  torchmfc export runs/systemic-risk --out policy.onnx
   torchmfc export runs/systemic-risk --out one-bank.onnx --population typical
   torchmfc export runs/systemic-risk --format npz --populations 10 --out paths.npz`,
@@ -30,13 +31,13 @@ func exportCommand(a *app) *cobra.Command {
 	}
 	flags := cmd.Flags()
 	out := flags.StringP("out", "o", "", "the `FILE` to write")
-	format := flags.String("format", "", "onnx, safetensors or npz (default: the ending of FILE)")
+	format := flags.String("format", "", "onnx, safetensors, npz or csv (default: the ending of FILE)")
 	population := populationFlags(flags, "onnx: typical to store a simulated population, input for inputs of its own, or a CSV `FILE` to store (default: the model's rows)")
 	force := forceFlag(flags)
 	sets := setFlag(flags)
-	options := evalFlags(flags, "npz: particles in a population (default: as trained)")
-	flags.Lookup("populations").Usage = "npz: independent populations (default 1)"
-	flags.Lookup("seed").Usage = "npz: seed of the noise"
+	options := evalFlags(flags, "npz, csv: particles in a population (default: as trained)")
+	flags.Lookup("populations").Usage = "npz, csv: independent populations (default: 1 for npz, up to 256 for csv)"
+	flags.Lookup("seed").Usage = "npz, csv: seed of the noise"
 	cmd.MarkFlagsOneRequired("out")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		o, err := options()
@@ -50,8 +51,8 @@ func exportCommand(a *app) *cobra.Command {
 			*format = strings.TrimPrefix(filepath.Ext(*out), ".")
 		}
 		for _, name := range []string{"particles", "populations", "seed"} {
-			if flags.Changed(name) && *format != "npz" {
-				return fault.Input.Errorf("--%s is for the trajectories of --format npz", name)
+			if flags.Changed(name) && *format != "npz" && *format != "csv" {
+				return fault.Input.Errorf("--%s is for the trajectories of --format npz or csv", name)
 			}
 		}
 		runs, err := a.openRuns(args, *sets)

@@ -156,7 +156,7 @@ func (d *Policy) Act(e *plain.Engine, w plain.Weights, step int, agents Values, 
 // selves returns, for each agent, the first member that has the same inputs, or -1. others_mean leaves that one out.
 func (d *Policy) selves(agents Values, p Population) []int {
 	selves := slices.Repeat([]int{-1}, agents.size())
-	if len(d.pairs) == 0 || p.members == nil {
+	if p.members == nil || !slices.ContainsFunc(d.pairs, func(n *graph.Node) bool { return n.Pairs == graph.OtherPairs }) {
 		return selves
 	}
 	row := func(v Values, i int) (key string) {

@@ -1,6 +1,8 @@
 package export_test
 
 import (
+	"bytes"
+	"encoding/csv"
 	"errors"
 	"fmt"
 	"maps"
@@ -8,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"testing"
 
 	"gonum.org/v1/gonum/floats"
@@ -192,6 +195,42 @@ func TestNumPyReadsTheMassesOfAStoppingProblem(t *testing.T) {
 	if cost := got["cost.stop"].Values[0]; math.Abs(cost-paid) > 1e-6 {
 		t.Errorf("stopping costs %g, and the faces of those who stopped add up to %g", cost, paid)
 	}
+}
+
+// The table must summarise the trajectories that the same seed and sizes give as npz.
+func TestTheTableSummarisesTheTrajectories(t *testing.T) {
+	columns := func(r *policy.Stored, size graph.Size) (map[string][]string, arrays) {
+		path := exported(t, r, "csv", size)
+		check(t, export.ToFile(t.Context(), r, path, "csv", false, export.Simulation{Size: size, Seed: 1}, export.Model{})) // it replaces its own kind
+		rows, byName := must(csv.NewReader(bytes.NewReader(must(os.ReadFile(path)))).ReadAll()), map[string][]string{}
+		for _, row := range rows[1:] {
+			for i, cell := range row {
+				byName[rows[0][i]] = append(byName[rows[0][i]], cell)
+			}
+		}
+		return byName, read[arrays](t, "npz", exported(t, r, "npz", size))
+	}
+	near := func(cells []string, step int, want float64) {
+		t.Helper()
+		if got := must(strconv.ParseFloat(cells[step], 64)); math.Abs(got-want) > 1e-5*math.Abs(want) {
+			t.Errorf("got %g, want %g", got, want)
+		}
+	}
+	table, paths := columns(trained(t, "ev-fleet", torchmfc.TrainOptions{Settings: torchmfc.Settings{Particles: 7, Iterations: 3}}), graph.Size{Populations: 3})
+	soc := slices.Sorted(slices.Values(paths["soc"].Values[21*steps:]))
+	near(table["soc.mean"], steps, floats.Sum(soc)/21)
+	near(table["soc.q50"], steps, soc[10])
+	near(table["soc.q90"], steps, soc[18])
+	near(table["report.load.mean"], 1, floats.Sum(paths["u"].Values[21:42])/21)
+	if table["u.mean"][steps] != "" || len(table["t"]) != steps+1 {
+		t.Errorf("the times are %q, and the mean control %q", table["t"], table["u.mean"])
+	}
+
+	table, paths = columns(trained(t, "die", torchmfc.TrainOptions{Settings: torchmfc.Settings{Iterations: 3, Policy: "synchronous"}}), graph.Size{})
+	stopped := paths["mass_stopped"].Values[6*steps:]
+	near(table["mass_stopped"], steps, floats.Sum(stopped))
+	near(table["mass_stopped.x.mean"], steps, floats.Dot(stopped, paths["space.x"].Values)/floats.Sum(stopped))
+	near(table["stop.mean"], 0, paths["stop"].Values[0])
 }
 
 func TestSafetensorsReadsTheWeights(t *testing.T) {

@@ -17,14 +17,37 @@ import (
 	"github.com/torchmfc/torchmfc/torchmfc/internal/fault"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/policy"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/problem"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/trace"
 )
 
-// Simulation says which trajectories to simulate. A zero size stands for one population of the size trained with.
+// Simulation says which trajectories to simulate. A zero size stands for the format's default.
 type Simulation struct {
 	Hardware engine.Options
 	graph.Size
 	Seed int64
+}
+
+// size fills in the defaults. If those have no number of particles either, it is the one trained with.
+func (s Simulation) size(r *policy.Stored, defaults graph.Size) (graph.Size, error) {
+	fixed := r.Method.Policy().Particles
+	switch {
+	case s.Particles != 0 && r.Problem.Stopping != nil:
+		return s.Size, fault.Input.Errorf("--particles: the trajectories of a stopping problem are those of its mean field")
+	case s.Particles != 0 && fixed != 0 && s.Particles != fixed:
+		return s.Size, fault.Input.Errorf("--particles is %d, and a policy with the empirical embedding takes only the %d that it was trained with", s.Particles, fixed)
+	}
+	return graph.Size{
+		Populations: cmp.Or(s.Populations, defaults.Populations), Particles: cmp.Or(fixed, s.Particles, defaults.Particles, r.Manifest.Settings.Particles),
+	}, nil
+}
+
+// coordinates returns one coordinate of each cell.
+func coordinates(p *problem.Stopping, c problem.Coordinate) []float64 {
+	if c.Value.Values == nil { // an axis of one cell has no table
+		return slices.Repeat([]float64{float64(c.Low)}, p.Cells)
+	}
+	return c.Value.Values
 }
 
 // spacePrefix begins the names of the arrays that hold each cell's coordinates.
@@ -32,23 +55,20 @@ const spacePrefix = "space."
 
 // Trajectories simulates the policy, and returns the times and the arrays that docs/export.md lists.
 func Trajectories(ctx context.Context, r *policy.Stored, s Simulation) (times []float64, arrays graph.Arrays, err error) {
-	fixed, arrays := r.Method.Policy().Particles, graph.Arrays{}
+	size, err := s.size(r, graph.Size{Populations: 1})
+	if err != nil {
+		return nil, nil, err
+	}
+	arrays = graph.Arrays{}
 	if p := r.Problem.Stopping; p != nil {
-		if s.Particles != 0 {
-			return nil, nil, fault.Input.Errorf("--particles: the trajectories of a stopping problem are those of its mean field")
-		}
 		for _, c := range p.Space {
-			coordinates := slices.Repeat([]float32{float32(c.Low)}, p.Cells) // an axis of one cell has no table
-			for cell, v := range c.Value.Values {
-				coordinates[cell] = float32(v)
+			values := make([]float32, p.Cells)
+			for cell, v := range coordinates(p, c) {
+				values[cell] = float32(v)
 			}
-			arrays[spacePrefix+c.Name] = graph.Array{Shape: []int{p.Cells}, Values: coordinates}
+			arrays[spacePrefix+c.Name] = graph.Array{Shape: []int{p.Cells}, Values: values}
 		}
 	}
-	if fixed != 0 && s.Particles != 0 && s.Particles != fixed {
-		return nil, nil, fault.Input.Errorf("--particles is %d, and a policy with the empirical embedding takes only the %d that it was trained with", s.Particles, fixed)
-	}
-	size := graph.Size{Populations: cmp.Or(s.Populations, 1), Particles: cmp.Or(fixed, s.Particles, r.Manifest.Settings.Particles)}
 	t, err := trace.Record(ctx, r, s.Hardware, trace.Request{Size: size, Seed: s.Seed, Series: r.Problem.Report, Costs: true})
 	if err != nil {
 		return nil, nil, err

@@ -9,10 +9,12 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/torchmfc/torchmfc/torchmfc/internal/deploy"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/engine"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/exact"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/output"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/plain"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/policy"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/problem"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/trace"
@@ -78,6 +80,9 @@ func (p *page) addSimulation(ctx context.Context, r *policy.Stored, hardware eng
 	series, optimal := t.Series[:len(r.Problem.Report)], t.Series[len(r.Problem.Report):]
 	if r.Problem.Control != nil {
 		p.Figures = append(p.Figures, controlFigures(t, optimal)...)
+		if err := p.addSlices(ctx, r, t); err != nil {
+			return err
+		}
 	} else {
 		p.Figures = append(p.Figures, stoppingFigures(r.Problem.Stopping, t)...)
 	}
@@ -87,6 +92,15 @@ func (p *page) addSimulation(ctx context.Context, r *policy.Stored, hardware eng
 		p.Figures = append(p.Figures, f)
 	}
 	return nil
+}
+
+func (p *page) addSlices(ctx context.Context, r *policy.Stored, t *trace.Trace) error {
+	return r.Use(ctx, deploy.Hardware, func(e *engine.Engine, w plain.Weights) error {
+		if f := slicesFigure(e.Engine, w, deploy.New(r.Problem, r.Method), t); len(f.Panels) > 0 {
+			p.Figures = append(p.Figures, f)
+		}
+		return nil
+	})
 }
 
 // exactFeedback returns the optimal formula for each component of the controls, or nothing if it is not known.

@@ -100,7 +100,7 @@ func TestPagesInABrowser(t *testing.T) {
 			"training": {"exact optimum"}, "feedback": {"x", "u", "exact", "t = 0.8"}, "population": {"x", "t = 1"}, "cost": {"running", "terminal"},
 		}, [][2]string{{"t = 0", "t = 1"}}},
 		{"flocking", small, "4", map[string][]string{
-			"feedback": {"a[0]", "a[1]"}, "population": {"x[0]", "x[1]", "v[0]", "v[1]"}, "series": {"distance"}, "cost": {"near_miss"},
+			"feedback": {"a[0]", "a[1]"}, "slices": {"a[1]", "x[0]", "v[1]", "t = 3"}, "population": {"x[0]", "x[1]", "v[0]", "v[1]"}, "series": {"distance"}, "cost": {"near_miss"},
 		}, [][2]string{{"t = 0", "t = 4"}, {"t = 0", "t = 4"}}},
 		{"die", settings.Settings{Iterations: 10}, "5", map[string][]string{
 			"training": {"exact optimum"}, "mass": {"x", "moving", "stopped"}, "stopping": {"stopping probability"},
