@@ -10,14 +10,14 @@ import (
 )
 
 // A penalty with a huge weight makes a narrow, curved valley, along which any optimiser crawls. Training
-// therefore begins with such weights lowered, and raises them to the file's over the first rounds.
+// therefore begins each round with such weights lowered, and raises them to the file's as the learning rate falls.
 
 const (
 	// A square is stiff if a shift of the controls raises it stiffness times more than it does the rest of the
 	// cost. It is relaxed until that ratio is relaxedStiffness.
 	stiffness, relaxedStiffness = 50, 5
-	// relaxedRounds have lowered weights.
-	relaxedRounds = 2
+	// rampEnd is the share of a round after which the weights are the file's.
+	rampEnd = 0.85
 )
 
 // parts returns the summands of all cost terms, each with its constant factor.
@@ -60,8 +60,8 @@ func isPenalty(n *graph.Node) bool {
 }
 
 // relaxation returns a factor for each of the cost's parts, or nil if none is stiff. The pilot's feedback must
-// have had some training, so that it holds the penalties near 0.
-func (p *pilot) relaxation(scales *settings.Scales) []float64 {
+// have had some training, so that it holds the penalties near 0. Parts that were relaxed before stay so.
+func (p *pilot) relaxation(scales *settings.Scales, before []float64) []float64 {
 	open := *p.open
 	open.Costs = p.parts()
 	values := func(shift float64) (means []float64) {
@@ -84,36 +84,51 @@ func (p *pilot) relaxation(scales *settings.Scales) []float64 {
 	for i := range base {
 		rises[i], order[i] = max(math.Abs(up[i]-base[i]), math.Abs(down[i]-base[i])), i
 	}
+	relax := func(stiff func(part int) bool) []float64 {
+		factors, rest := make([]float64, len(base)), 0.0
+		for i, rise := range rises {
+			if !stiff(i) {
+				rest += rise
+			}
+		}
+		for i, rise := range rises {
+			if factors[i] = 1; stiff(i) && rest > 0 && graph.Finite(rest+rise) {
+				factors[i] = min(1, relaxedStiffness*rest/rise)
+			}
+		}
+		return factors
+	}
+	if before != nil {
+		return relax(func(part int) bool { return before[part] < 1 })
+	}
 	slices.SortStableFunc(order, func(i, j int) int { return cmp.Compare(rises[j], rises[i]) })
-	for count, i := range order {
+	for rank, i := range order {
 		if !isPenalty(open.Costs[i].Value) || !(0 <= base[i] && base[i] < rises[i]/20) {
 			break
 		}
-		rest := 0.0
-		for _, j := range order[count+1:] {
-			rest += rises[j]
-		}
-		if rest > 0 && rises[i] > stiffness*rest {
-			factors := slices.Repeat([]float64{1}, len(base))
-			for _, j := range order[:count+1] {
-				factors[j] = relaxedStiffness * rest / rises[j]
-			}
+		if factors := relax(func(part int) bool { return slices.Index(order, part) <= rank }); factors[i] < float64(relaxedStiffness)/stiffness {
 			return factors
 		}
 	}
 	return nil
 }
 
-// relaxed returns the model with the weights of a round. It is m itself once they are the file's.
+// relaxed returns the model as a round trains it. Later rounds have lower learning rates, and begin less relaxed.
+// A trial, whose round is negative, stays relaxed throughout.
 func (m *model) relaxed(factors []float64, round int) *model {
-	parts := m.parts()
-	if round >= relaxedRounds || len(factors) != len(parts) {
+	g, parts := m.g, m.parts()
+	if len(factors) != len(parts) {
 		return m
 	}
+	left := g.Const(1)
+	if round >= 0 {
+		left = g.Apply(graph.Max, g.Shift(g.Scale(g.Noise("the round's progress", 0, graph.Progress), -1/rampEnd), 1), g.Const(0))
+	}
 	relaxed, open := *m, *m.open
-	sums := map[bool]*graph.Node{false: m.g.Const(0), true: m.g.Const(0)}
+	sums := map[bool]*graph.Node{false: g.Const(0), true: g.Const(0)}
 	for i, part := range parts {
-		sums[part.Final] = m.g.Add(sums[part.Final], m.g.Scale(part.Value, math.Pow(factors[i], 1-float64(round)/relaxedRounds)))
+		weight := g.Apply(graph.Exp, g.Scale(left, math.Log(min(1, math.Ldexp(factors[i], max(round, 0))))))
+		sums[part.Final] = g.Add(sums[part.Final], g.Mul(part.Value, weight))
 	}
 	open.Costs = []graph.Term{{Name: "running", Value: sums[false]}, {Name: "terminal", Value: sums[true], Final: true}}
 	relaxed.open = &open

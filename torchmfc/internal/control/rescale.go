@@ -20,9 +20,9 @@ import (
 
 const (
 	// A trial trains for trialLength iterations, and there are at most mostTrials.
-	trialLength, mostTrials = 50, 5
+	trialLength, mostTrials = 50, 6
 	// A scale that moves by less than this factor was good enough.
-	steady = 2.5
+	steady = 1.8
 )
 
 // Rescale revises the scales that [Resolve] gave. Those are of a linear feedback near zero control, which a
@@ -36,7 +36,7 @@ func Rescale(ctx context.Context, e *plain.Engine, p *problem.Problem, requested
 	lowest := math.Inf(1)
 	for range mostTrials {
 		scales, cost, err := m.trial(ctx, e, s)
-		if errors.Is(err, fault.Diverged) || err == nil && !(cost < lowest) {
+		if errors.Is(err, fault.Diverged) || err == nil && !(cost < lowest) && s.Scales.Relaxation == nil {
 			break // the run itself will explain, if it fares no better
 		} else if err != nil {
 			return s, err
@@ -70,16 +70,18 @@ func (m *model) trial(ctx context.Context, e *plain.Engine, s settings.Settings)
 		maps.Copy(p.weights, p.e.Upload(loop.Weights, loop.Policy()))
 		_, cost = p.shifted(nil, 0)
 		scales = p.measure(m.open.Steps)
-		scales.Cost, scales.Float64, scales.Relaxation = max(old.Cost, idle-cost), old.Float64, old.Relaxation
+		scales.Cost, scales.Float64 = max(old.Cost, idle-cost), old.Float64
 		for name, was := range old.Controls { // one that the trial hardly used may be needed later, so its scale falls only slowly
-			scales.Controls[name] = settings.Scale{Spread: max(scales.Controls[name].Spread, was.Spread/2)}
+			scales.Controls[name] = settings.Scale{Spread: max(scales.Controls[name].Spread, was.Spread/1.7)}
 		}
 		m.applyUsersScales(scales)
-		if old.Relaxation == nil {
-			scales.Relaxation = p.relaxation(scales)
-		} else {
-			p.model = m.relaxed(old.Relaxation, 0)
-			_, cost = p.shifted(nil, 0)
+		if scales.Relaxation = p.relaxation(scales, old.Relaxation); old.Relaxation == nil && scales.Relaxation != nil {
+			// The penalty has kept the controls small. What they do once it is relaxed, the next trial shows.
+			for name, scale := range scales.Controls {
+				scales.Controls[name] = settings.Scale{Spread: 2 * scale.Spread}
+			}
+			m.applyUsersScales(scales)
+			scales.Relaxation = p.relaxation(scales, scales.Relaxation)
 		}
 	})
 	return scales, cost, err

@@ -14,7 +14,7 @@ import (
 // paperSchedule is one stage of Adam at a constant rate.
 func (l *learner) paperSchedule() method.Schedule {
 	s := l.settings
-	trained, scored := l.programs(relaxedRounds, graph.Sampling{})
+	trained, scored := l.programs(2, graph.Sampling{})
 	if l.exact != nil {
 		trained = l.program
 	}
@@ -27,18 +27,19 @@ func (l *learner) paperSchedule() method.Schedule {
 
 // programs returns what a round of training differentiates, and what its validation scores.
 func (l *learner) programs(round int, sampling graph.Sampling) (trained, scored *graph.Program) {
-	m := l.relaxed(l.settings.Scales.Relaxation, round)
-	open := *m.open
+	open := *l.open
 	if l.exact != nil { // the gap has the cost's gradient on average, and its noise vanishes as it closes
 		open.Costs = []graph.Term{{Name: "gap", Value: l.exact.Gap(l.g)}}
 	}
 	open.Sampling = sampling
 	scored = open.Substitute(l.g, l.feedback)
-	if smooth := m.smoothed(l.settings.Scales.Margins, round); smooth != nil {
-		smooth.Sampling = sampling
-		return smooth.Substitute(l.g, l.feedback), scored
+	m := l.relaxed(l.settings.Scales.Relaxation, round)
+	eased := cmp.Or(m.smoothed(l.settings.Scales.Margins, max(round, 0)), m.open)
+	if eased == l.open {
+		return scored, scored
 	}
-	return scored, scored
+	eased.Sampling = sampling
+	return eased.Substitute(l.g, l.feedback), scored
 }
 
 // offset is the part of the cost that those programs leave out.
@@ -79,9 +80,6 @@ func (l *learner) search() *search.Search {
 			trained, scored := l.programs(r.Index, sampling)
 			return method.Stage{Train: method.Sample{Program: trained, Size: batch, Offset: l.offset()}, Validation: method.Sample{Program: scored, Size: size, Offset: l.offset()}}
 		},
-	}
-	if s.Scales.Relaxation != nil {
-		found.Prelude = relaxedRounds
 	}
 	if l.exact != nil {
 		found.Optimum = &l.exact.Optimal

@@ -74,4 +74,6 @@ type Law struct {
 var (
 	Normal  = &Law{name: "normal"}  // mean 0, standard deviation 1
 	Uniform = &Law{name: "uniform"} // on [0, 1)
+	// Progress is no draw: it is the share of its stage that training has done.
+	Progress = &Law{name: "progress"}
 )

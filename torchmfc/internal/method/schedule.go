@@ -63,7 +63,7 @@ type Stage struct {
 	Rate, FinalRate float64
 	Warmup          int
 	// LossScale multiplies the cost before it is differentiated, so that gradients have an ordinary size
-	// in any units. ClipNorm, if positive, then limits the gradient's norm.
+	// in any units. ClipNorm, if positive, then limits the norm of Adam's gradient.
 	LossScale, ClipNorm float64
 	// Probe asks for the [Outcome]'s measurement of the gradient's noise. It needs SOAP.
 	Probe bool

@@ -20,7 +20,9 @@ func (sim *Simulation) Draw(k key.Key) {
 		if n.Axes.Has(graph.Particle) {
 			continue
 		}
-		if r := k.Rand(n.Name); sim.plan.Sampling.Stratified && n.Law.Draw == nil {
+		if n.Law == graph.Progress {
+			buffer.Fill(sim.Progress)
+		} else if r := k.Rand(n.Name); sim.plan.Sampling.Stratified && n.Law.Draw == nil {
 			common[n] = stratified(n.Law, r, buffer.Numel(), sim.size.Populations, math.Inf(1))
 		} else {
 			common[n] = drawInGo(n.Law, r, buffer.Numel(), 1)

@@ -15,6 +15,8 @@ type Simulation struct {
 	noise  map[*graph.Node]torch.Tensor
 	loop   Loop
 
+	// Progress is what the next draw gives to a noise with the law [graph.Progress].
+	Progress float64
 	// Likelihood has each population's weight in the last draw, or is nil if rare events are left to chance.
 	// It is part of the loss, and not of the terms.
 	Likelihood []float32

@@ -30,7 +30,7 @@ const (
 
 // Round is what a method is told of a round.
 type Round struct {
-	Index int // from 0, which the screening shares
+	Index int // from 0, which the screening shares; -1 for a trial
 	Batch graph.Size
 	Work  float64 // of one start
 	Scale float64 // the size of the cost so far
@@ -88,7 +88,7 @@ func (s *Search) Schedule() method.Schedule {
 
 // Trial returns a short stage for one start, which is meant to get near the optimum and not to reach it.
 func (s *Search) Trial(length int) method.Stage {
-	stage := (&run{Search: s, scale: s.Gain}).stage("trial", s.First, length)
+	stage := (&run{Search: s, scale: s.Gain, round: -1}).stage("trial", s.First, length)
 	stage.Rate, stage.Probe, stage.Validation = 2*stage.Rate, false, method.Sample{}
 	return stage
 }

@@ -225,6 +225,7 @@ func (l *Loop) advance() (int, error) {
 	err := l.crew.each(func(r *runner) error {
 		for i := range count {
 			k := key.Key{Seed: l.Seed, Purpose: key.Training, Index: l.Iteration + i + 1}
+			r.stepper.sim.Progress = float64(l.done()+i+1) / float64(l.stage.Iterations)
 			r.stepper.Step(k, r.pace*learningRate(l.stage, l.done()+i))
 		}
 		r.steps = r.stepper.Wait()

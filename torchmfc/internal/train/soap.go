@@ -1,7 +1,6 @@
 package train
 
 import (
-	"cmp"
 	"math"
 	"slices"
 
@@ -17,6 +16,9 @@ const (
 	probes = "probes"
 	// probeEvery is the number of iterations between two measurements of the gradient's noise. Each costs a rollout.
 	probeEvery = 24
+	// largestGradient clips a gradient, in units of the recent ones. It is for accidents alone: a tight clip
+	// would drop the rare large gradients that stand for rare large losses.
+	largestGradient = 20
 )
 
 // hostSOAP reads each gradient back from the device, and sends it the new weights.
@@ -26,11 +28,12 @@ type hostSOAP struct {
 	vector []float32    // the trainable weights
 	result torch.Tensor // the loss, and then the gradient
 	probes []float32
+	level  []float32 // the logarithm of the recent gradients' typical norm, once there has been one
 	steps  []Step
 }
 
 func newSOAP(st *Stepper) *hostSOAP {
-	h := &hostSOAP{Stepper: st, soap: soap.New(st.trainable, st.stage.Beta1, st.stage.Beta2), probes: make([]float32, 4)}
+	h := &hostSOAP{Stepper: st, soap: soap.New(st.trainable, st.stage.Beta1, st.stage.Beta2), probes: make([]float32, 4), level: []float32{0}}
 	for _, w := range st.trainable {
 		h.vector = append(h.vector, st.weights[w].Float32s()...)
 	}
@@ -42,7 +45,8 @@ func (h *hostSOAP) consume(loss, gradient torch.Tensor) {
 	h.result.CopyFrom(torch.Cat([]torch.Tensor{loss.View(1), gradient}, 0))
 }
 
-// gradient returns the clipped gradient on the noise that was last drawn.
+// gradient returns the gradient on the noise that was last drawn, in units of the recent ones' norm. When a cost
+// falls by orders of magnitude, the optimiser's memory of the first gradients would otherwise stall it.
 func (h *hostSOAP) gradient() (Step, []float32) {
 	h.differentiate()
 	values := h.result.Float64s()
@@ -51,7 +55,10 @@ func (h *hostSOAP) gradient() (Step, []float32) {
 		step.GradientNorm += x * x
 	}
 	step.GradientNorm = math.Sqrt(step.GradientNorm)
-	shrink := min(1, cmp.Or(h.stage.ClipNorm, 1e12)/step.GradientNorm) // whose square fits in float32
+	if h.soap.Updates() == 0 && step.GradientNorm > 0 && !step.Skipped() {
+		h.level[0] = float32(math.Log(step.GradientNorm))
+	}
+	shrink := 1 / max(math.Exp(float64(h.level[0])), step.GradientNorm/largestGradient)
 	for i, x := range values[1:] {
 		gradient[i] = float32(shrink * x)
 	}
@@ -66,6 +73,9 @@ func (h *hostSOAP) step(k key.Key, rate float64) {
 	}
 	if h.stage.Probe && k.Index%probeEvery == 0 && h.soap.Updates() > probeEvery/2 {
 		h.probe(k, gradient)
+	}
+	if step.GradientNorm > 0 {
+		h.level[0] += (float32(math.Log(step.GradientNorm)) - h.level[0]) / 10
 	}
 	h.soap.Update(h.vector, gradient, rate)
 	rest := h.vector
@@ -104,7 +114,7 @@ func (h *hostSOAP) wait() (steps []Step) {
 }
 
 func (h *hostSOAP) views() graph.Arrays {
-	return h.soap.Memory().With(probes, graph.Array{Shape: []int{len(h.probes)}, Values: h.probes})
+	return h.soap.Memory().With(probes, graph.Array{Shape: []int{len(h.probes)}, Values: h.probes}).With("level", graph.Array{Shape: []int{1}, Values: h.level})
 }
 
 func (h *hostSOAP) memory() memory {
