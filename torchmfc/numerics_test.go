@@ -69,7 +69,7 @@ func TestSmallMovesOfALargeStateAreKept(t *testing.T) {
 
 func TestAPolicyFarFromTheOriginTrainsAndActs(t *testing.T) {
 	r, err := Train(t.Context(), numerics(t, "far-origin", "c=1e8", "time.steps=5"),
-		TrainOptions{Settings: Settings{Iterations: 100}, Dir: filepath.Join(t.TempDir(), "run"), Hardware: oneThread})
+		TrainOptions{Settings: Settings{Iterations: 250}, Dir: filepath.Join(t.TempDir(), "run"), Hardware: oneThread})
 	must(t, err)
 	if v := r.Result(); *v.Gap > 0.01**v.Optimal {
 		t.Errorf("the gap is %v of %v", *v.Gap, *v.Optimal)

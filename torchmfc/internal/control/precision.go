@@ -13,8 +13,8 @@ import (
 // float32Rounding is the largest relative error of one operation.
 const float32Rounding = 0x1p-24
 
-// needsFloat64 runs a feedback in both precisions. It reports whether float32 loses a thousandth of a state's
-// variation or of the cost, or a hundredth of what the feedback changes in the cost.
+// needsFloat64 runs a feedback in both precisions. It reports whether float32 loses a thousandth of the cost, a hundredth
+// of what the feedback changes in the cost, or a thousandth of a state's variation with an effect on the cost's printed digits.
 func (p *probe) needsFloat64(f feedback) bool {
 	program := p.under(f)
 	vars := stateVars(program)
@@ -41,19 +41,19 @@ func (p *probe) needsFloat64(f feedback) bool {
 		return false // more digits would only hide an explosion
 	}
 	narrow := run(false, nil)
-	shaken := slices.Clone(program.States)
+	lost, shaken := medianDistance(wide.costs, narrow.costs), slices.Clone(program.States)
 	for i := range vars {
 		center, spread := stat.PopMeanStdDev(slices.Concat(wide.paths[i], wide.last[i]), nil)
 		// Chaos parts the two runs by more than all their roundings, and more digits would not prevent that.
 		roundings := float64(program.Steps*max(program.Substeps, 1)) * float32Rounding * math.Abs(center)
-		if varies(center, spread) && min(medianDistance(wide.last[i], narrow.last[i]), roundings) > 1e-3*spread {
+		blurred := varies(center, spread) && min(medianDistance(wide.last[i], narrow.last[i]), roundings) > 1e-3*spread
+		if blurred && lost > 1e-5*math.Abs(cost) {
 			return true
 		}
 		if p.States[i].Refinable() {
 			shaken[i].Init = p.g.Shift(shaken[i].Init, float32Rounding*spread)
 		}
 	}
-	lost := medianDistance(wide.costs, narrow.costs)
 	effect := math.Abs(mean(p.costs(p.bounded(nil))) - cost)
 	if !varies(cost, effect) {
 		effect = deviation

@@ -11,8 +11,8 @@ type Program struct {
 	// Substeps, if above 1, is how many Euler steps each step holds. It serves to estimate work and memory.
 	Substeps int
 	// Float64 says that float32 is too coarse for the program.
-	Float64 bool
-	Sampling     Sampling
+	Float64  bool
+	Sampling Sampling
 }
 
 // Sampling says how the noise of a batch is drawn. The zero value draws everything independently.
