@@ -137,7 +137,8 @@ func (m *model) evaluate(ctx context.Context, e *plain.Engine, f feedback, w pla
 	}
 	if solution != nil {
 		v.Optimal, v.Gap = &solution.Optimal, new(result.Estimated(samples[len(m.Costs)]))
-		if v.Gap.Stderr <= v.Cost.Stderr || v.Cost.Mean < solution.Optimal { // so that no cost is printed below the optimum
+		// The gap's rounding counts as an error, since a huge gap cancels against the optimum. No cost is printed below the optimum.
+		if v.Gap.Stderr+1e-6*v.Gap.Mean <= v.Cost.Stderr || v.Cost.Mean < solution.Optimal {
 			v.Cost = result.Estimate{Mean: solution.Optimal + v.Gap.Mean, Stderr: v.Gap.Stderr}
 		}
 	}

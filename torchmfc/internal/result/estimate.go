@@ -21,8 +21,8 @@ func Estimated(samples []float64) Estimate {
 	if freedom := Freedom(samples); freedom > 0 {
 		// The second term is the shift of the quantile in the Edgeworth expansion. The skew of a few samples says nothing.
 		n, widening := float64(len(samples)), Student(freedom)
-		if n >= 16 {
-			widening += math.Abs(stat.Skew(samples, nil)) * (2*z*z + 1) / (6 * z * math.Sqrt(n))
+		if skew := math.Abs(stat.Skew(samples, nil)); n >= 16 && skew <= n { // equal samples have no finite skew
+			widening += skew * (2*z*z + 1) / (6 * z * math.Sqrt(n))
 		}
 		stderr *= widening
 	}

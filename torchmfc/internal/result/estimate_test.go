@@ -3,6 +3,7 @@ package result_test
 import (
 	"math"
 	"math/rand/v2"
+	"slices"
 	"testing"
 
 	"github.com/torchmfc/torchmfc/torchmfc/internal/result"
@@ -34,6 +35,16 @@ func TestTwoErrorsCoverTheTrueMean(t *testing.T) {
 		}
 		if covered < c.low || covered > c.high {
 			t.Errorf("%s: two errors cover the mean in a share of %.3f, want %v to %v", c.name, covered, c.low, c.high)
+		}
+	}
+}
+
+func TestEqualSamplesHaveNoError(t *testing.T) {
+	r := rand.New(rand.NewPCG(3, 4))
+	for range 200 {
+		x := 1000 * r.Float64()
+		if e := result.Estimated(slices.Repeat([]float64{x}, 1<<(1+r.IntN(14)))); !(e.Stderr <= 1e-12*x) {
+			t.Fatalf("samples of %v have the estimate %+v", x, e)
 		}
 	}
 }
