@@ -87,7 +87,7 @@ func TestAPolicyFarFromTheOriginTrainsAndActs(t *testing.T) {
 
 func TestALargeConstantHidesNoStoppingCost(t *testing.T) {
 	r, err := Train(t.Context(), numerics(t, "large-constant"),
-		TrainOptions{Settings: Settings{Iterations: 300}, Dir: filepath.Join(t.TempDir(), "run"), Hardware: oneThread})
+		TrainOptions{Dir: filepath.Join(t.TempDir(), "run"), Hardware: oneThread})
 	must(t, err)
 	if got := r.Result().Cost - 1e7; math.Abs(got-119.0/72) > 1e-3 {
 		t.Errorf("the cost less the constant is %v, want %v", got, 119.0/72)
@@ -180,9 +180,9 @@ cost.terminal = "abs(x - y)"`, nil)
 func TestAClampThatLeaksIsRefusedAndAWallIsNot(t *testing.T) {
 	bounds := remedy(t, checked(t, numerics(t, "battery")), `pushing e against its clamp.* min = "(.*)" max = "([^"]*)"`)
 	r, err := Train(t.Context(), numerics(t, "battery", "control.u.min="+bounds[0], "control.u.max="+bounds[1]),
-		TrainOptions{Settings: Settings{Iterations: 600}, Dir: filepath.Join(t.TempDir(), "run"), Hardware: oneThread})
+		TrainOptions{Dir: filepath.Join(t.TempDir(), "run"), Hardware: oneThread})
 	must(t, err)
-	if cost := r.Result().Cost; cost < -2.325 || cost > -2.2 {
+	if cost := r.Result().Cost; math.Abs(cost+2.324) > 0.005 {
 		t.Errorf("with the bounds the cost is %v, want -2.324", cost)
 	}
 	wantInputError(t, checked(t, numerics(t, "battery", "state.e.d=(1 - u)*dt", "cost.running=-price*u")), `range: max = "min(3, ((0 - e)/dt -1)/(-1))".`)
