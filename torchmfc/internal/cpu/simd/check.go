@@ -9,7 +9,7 @@ import (
 // check runs every kernel once, through each of its loops, and compares it with the portable one.
 func (k *Kernels) check() error {
 	const rows, terms = 15, 7
-	n := 5*k.Lanes + 3
+	n := 13*k.Lanes + 3
 	data := make([]float32, rows*n)
 	for i := range data {
 		data[i] = float32(2 * math.Sin(float64(i*i)))

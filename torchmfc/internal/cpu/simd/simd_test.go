@@ -148,7 +148,7 @@ func TestEveryLength(t *testing.T) {
 
 func TestSiLUBack(t *testing.T) {
 	eachKernels(t, func(t *testing.T, k *Kernels, r *rand.Rand) {
-		for n := range 6 * k.Lanes {
+		for n := range 14 * k.Lanes {
 			given, z, h := random(r, n+1), random(r, n), make([]float32, n+1)
 			gradient := slices.Clone(given)
 			k.SiLUBack(gradient[:n], z, h)
@@ -223,8 +223,15 @@ func BenchmarkMultiply(b *testing.B) {
 	}
 }
 
+func BenchmarkSiLUBack(b *testing.B) {
+	gradient, z, h := Aligned(1024), Aligned(1024), Aligned(1024)
+	for b.Loop() {
+		Best().SiLUBack(gradient, z, h)
+	}
+}
+
 func BenchmarkMap(b *testing.B) {
-	for name, op := range map[string]Op{"add": Add, "exp": Exp, "sigmoid": Sigmoid, "sin": Sin} {
+	for name, op := range map[string]Op{"add": Add, "exp": Exp, "sigmoid": Sigmoid, "silu": SiLU, "sin": Sin} {
 		x, out := Aligned(1024), Aligned(1024)
 		b.Run(name, func(b *testing.B) {
 			for b.Loop() {

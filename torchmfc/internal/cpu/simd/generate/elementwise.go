@@ -28,6 +28,9 @@ type function struct {
 	emit       func(l lanes, a, b, c value) value
 }
 
+// longChains are the functions whose latency only eight vectors at a time can hide. AVX-512 has the registers for that.
+var longChains = []string{"silu", "siluBack"}
+
 // elementwise emits out = f(a, b, c) over n numbers. Operand i is one number if bit i of scalars is set.
 func (s isa) elementwise(f function) {
 	build.TEXT(f.name+s.name, attr.NOSPLIT, "func(n int, out, a, b, c *float32, scalars int)")
@@ -48,17 +51,24 @@ func (s isa) elementwise(f function) {
 		build.LEAQ(operand.Mem{Base: step, Index: step, Scale: 2}, triple)
 		pointers, steps, triples = append(pointers, pointer), append(steps, step), append(triples, triple)
 	}
-	s.vectors(n, f.interleave, func(l lanes) {
+	counts := []int{f.interleave}
+	if s.masked() && slices.Contains(longChains, f.name) {
+		counts = []int{8, 4}
+	}
+	s.vectors(n, counts, func(l lanes) {
 		var in [3]value
 		for i, p := range pointers {
 			at := operand.Mem{Base: p}
-			in[i] = value{at, at.Idx(steps[i], 1), at.Idx(steps[i], 2), at.Idx(triples[i], 1)}[:l.count]
-			if l.tail != nil {
+			four := func() value { return value{at, at.Idx(steps[i], 1), at.Idx(steps[i], 2), at.Idx(triples[i], 1)} }
+			if in[i] = four()[:min(4, l.count)]; l.tail != nil {
 				in[i] = value{l.tail.load(at)}
+			} else if l.count == 8 {
+				at.Base = build.GP64()
+				build.LEAQ(operand.Mem{Base: p, Index: steps[i], Scale: 4}, at.Base)
+				in[i] = append(in[i], four()...)
 			}
 		}
-		at := operand.Mem{Base: out}
-		l.store(value{at, at.Offset(s.bytes), at.Offset(2 * s.bytes), at.Offset(3 * s.bytes)}, f.emit(l, in[0], in[1], in[2]))
+		l.store(l.adjacent(out), f.emit(l, in[0], in[1], in[2]))
 		if l.tail != nil {
 			return
 		}
@@ -74,10 +84,10 @@ func (s isa) elementwise(f function) {
 	leave()
 }
 
-// vectors emits body for n numbers: so many vectors at a time, then one at a time, then what is left of one.
+// vectors emits body for n numbers: each of the counts of vectors at a time, then one at a time, then what is left of one.
 // The last numbers go through the same arithmetic, so that a result does not depend on its place.
-func (s isa) vectors(n reg.GPVirtual, interleave int, body func(lanes)) {
-	for _, count := range []int{interleave, 1} {
+func (s isa) vectors(n reg.GPVirtual, counts []int, body func(lanes)) {
+	for _, count := range append(counts, 1) {
 		loop(n, count*s.bytes/4, func() { body(lanes{s, count, nil}) })
 	}
 	build.TESTQ(n, n)
@@ -97,8 +107,16 @@ func (l lanes) each(emit func(i int, to reg.VecVirtual)) value {
 	return out
 }
 
+// adjacent returns the vectors in memory that start at a pointer.
+func (l lanes) adjacent(pointer reg.GPVirtual) (vectors value) {
+	for i := range l.count {
+		vectors = append(vectors, operand.Mem{Base: pointer, Disp: i * l.bytes})
+	}
+	return vectors
+}
+
 // all returns the same memory for every vector.
-func (l lanes) all(m operand.Mem) value { return value{m, m, m, m}[:l.count] }
+func (l lanes) all(m operand.Mem) value { return slices.Repeat(value{m}, l.count) }
 
 // of returns the constant x.
 func (l lanes) of(x float32) value { return l.all(number(x)) }

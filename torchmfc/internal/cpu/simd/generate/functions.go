@@ -27,15 +27,15 @@ var functions = []function{
 		})
 	}},
 	{"exp", 1, 4, func(l lanes, a, _, _ value) value {
-		mantissa, scale := l.exp(l.expRange(a, 1), 1)
+		mantissa, scale := l.exp(a, 1)
 		return l.mul(mantissa, scale)
 	}},
 	{"log", 1, 3, func(l lanes, a, _, _ value) value { return l.log(a) }},
 	{"sin", 1, 3, func(l lanes, a, _, _ value) value { return l.sin(a, 0) }},
 	{"cos", 1, 3, func(l lanes, a, _, _ value) value { return l.sin(a, 0.5) }},
 	{"tanh", 1, 3, func(l lanes, a, _, _ value) value { return l.tanh(a) }},
-	{"sigmoid", 1, 4, func(l lanes, a, _, _ value) value { return l.logistic(l.of(1), l.expRange(a, -1)) }},
-	{"silu", 1, 4, func(l lanes, a, _, _ value) value { return l.logistic(a, l.siluRange(a)) }},
+	{"sigmoid", 1, 4, func(l lanes, a, _, _ value) value { return l.logistic(a) }},
+	{"silu", 1, 4, func(l lanes, a, _, _ value) value { return l.do(build.VDIVPS, a, l.siluDenominator(a)) }},
 	{"relu", 1, 4, func(l lanes, a, _, _ value) value { return l.do(build.VMAXPS, l.of(0), a) }},
 	arithmetic("add", build.VADDPS),
 	arithmetic("sub", build.VSUBPS),
@@ -53,7 +53,7 @@ var functions = []function{
 	{"tanhBack", 2, 4, func(l lanes, g, h, _ value) value { return l.mul(l.sub(l.of(1), l.mul(h, h)), g) }},
 	{"reluBack", 2, 4, func(l lanes, g, h, _ value) value { return l.choose(lessEqual, h, l.of(0), l.of(0), g) }},
 	{"siluBack", 3, 4, func(l lanes, g, z, h value) value {
-		sigmoid := l.logistic(l.of(1), l.siluRange(z))
+		sigmoid := l.do(build.VDIVPS, l.of(1), l.siluDenominator(z))
 		activation := l.mul(sigmoid, z)
 		l.store(h, activation)
 		return l.mul(l.mulAdd(l.sub(l.of(1), sigmoid), activation, sigmoid), g)
@@ -97,28 +97,9 @@ const (
 	ln2Low  = float32(math.Ln2 - float64(ln2High))
 )
 
-// tableLimit is an exponent at which the exponential by table has underflowed or overflowed.
-const tableLimit = 110
-
-// expRange clamps x to the range of exp.
-func (l lanes) expRange(x value, sign float32) value {
-	if l.masked() {
-		return l.clamp(x, -tableLimit, tableLimit)
-	}
-	return l.clamp(x, min(-88*sign, 89*sign), max(-88*sign, 89*sign))
-}
-
-// siluRange is expRange for SiLU. It may lose a NaN, which SiLU's other factor keeps.
-func (l lanes) siluRange(x value) value {
-	if !l.masked() {
-		return l.expRange(x, -1)
-	}
-	const smallerMagnitude = operand.U8(2)
-	return l.do(func(ops ...operand.Op) { build.VRANGEPS(smallerMagnitude, ops[0], ops[1], ops[2]) }, x, l.of(tableLimit))
-}
-
 // expByTable is exp for AVX-512, whose registers hold a table of 2^(i/32). A quadratic is then enough.
 func (l lanes) expByTable(x value, sign float32) (mantissa, scale value) {
+	x = l.clamp(x, -110, 110)
 	index := l.addMul(l.of(rounder/32), x, l.of(sign*math.Log2E))
 	n := l.sub(index, l.of(rounder/32))
 	r := l.addMul(l.addMul(x, n, l.of(-sign*ln2High)), n, l.of(-sign*ln2Low))
@@ -129,11 +110,12 @@ func (l lanes) expByTable(x value, sign float32) (mantissa, scale value) {
 	return l.polynomial(r, 1, sign*1.00001466, 0.5), l.do(build.VSCALEFPS, index, n)
 }
 
-// exp returns two factors of e^(sign·x), for x from expRange. With AVX2, their product is 0 below -87.7 and infinite above 88.4.
+// exp returns two factors of e^(sign·x). With AVX2, their product is 0 below -87.7 and infinite above 88.4.
 func (l lanes) exp(x value, sign float32) (mantissa, scale value) {
 	if l.masked() {
 		return l.expByTable(x, sign)
 	}
+	x = l.clamp(x, min(-88*sign, 89*sign), max(-88*sign, 89*sign))
 	biased := l.addMul(l.of(rounder+127), x, l.of(sign*math.Log2E))
 	n := l.sub(biased, l.of(rounder+127))
 	r := l.addMul(l.addMul(x, n, l.of(-sign*ln2High)), n, l.of(-sign*ln2Low))
@@ -141,15 +123,15 @@ func (l lanes) exp(x value, sign float32) (mantissa, scale value) {
 	return mantissa, l.shift(build.VPSLLD, biased, 23)
 }
 
-// logistic returns top / (1 + e^-x), for x in the range of exp.
-func (l lanes) logistic(top, x value) value {
+// logistic returns 1 / (1 + e^-x).
+func (l lanes) logistic(x value) value {
 	mantissa, scale := l.exp(x, -1)
-	return l.do(build.VDIVPS, top, l.mulAdd(mantissa, scale, l.of(1)))
+	return l.do(build.VDIVPS, l.of(1), l.mulAdd(mantissa, scale, l.of(1)))
 }
 
 // tanh uses a series near zero, where 1 - 2/(1 + e^2x) would cancel.
 func (l lanes) tanh(x value) value {
-	mantissa, scale := l.exp(l.expRange(l.abs(l.add(x, x)), 1), 1)
+	mantissa, scale := l.exp(l.abs(l.add(x, x)), 1)
 	far := l.sub(l.of(1), l.do(build.VDIVPS, l.of(2), l.mulAdd(mantissa, scale, l.of(1))))
 	far = l.do(build.VXORPS, far, l.do(build.VANDPS, x, l.all(bits(1<<31))))
 	near := l.mul(l.polynomial(l.mul(x, x), 1, -0.333329466, 0.133207251, -0.0526718134, 0.0164375809), x)

@@ -24,7 +24,7 @@ func (s isa) eachGroup(name string, body func(n, group reg.GPVirtual, one operan
 func (s isa) addSums() {
 	s.eachGroup("addSums", func(n, group reg.GPVirtual, one operand.Mem) {
 		sums := []reg.VecVirtual{s.zero(), s.zero(), s.zero(), s.zero()}
-		s.vectors(n, len(sums), func(l lanes) {
+		s.vectors(n, []int{len(sums)}, func(l lanes) {
 			if l.tail != nil {
 				build.VADDPS(l.tail.load(operand.Mem{Base: group}), sums[0], sums[0])
 				return
@@ -44,10 +44,10 @@ func (s isa) addSums() {
 // spread emits the kernel that fills each group with its number.
 func (s isa) spread() {
 	s.eachGroup("spread", func(n, group reg.GPVirtual, one operand.Mem) {
-		v, at := s.vec(), operand.Mem{Base: group}
+		v := s.vec()
 		build.VBROADCASTSS(one, v)
-		s.vectors(n, 2, func(l lanes) {
-			l.store(value{at, at.Offset(s.bytes)}, value{v, v})
+		s.vectors(n, []int{2}, func(l lanes) {
+			l.store(l.adjacent(group), value{v, v})
 			build.ADDQ(operand.U32(l.count*s.bytes), group)
 		})
 	})
