@@ -180,7 +180,7 @@ func (sim *Simulation) running(r *rollout, outputs []torch.Tensor) []torch.Tenso
 			}
 			values := make([]torch.Tensor, len(p.Running))
 			for i, n := range p.Running {
-				if values[i] = f.expanded(n, n.Axes|graph.Time); i < terms {
+				if values[i] = f.expanded(n, n.Axes|graph.Time); i < terms && n.Axes.Has(graph.Particle) {
 					values[i] = values[i].Mean(particleDim)
 				}
 			}

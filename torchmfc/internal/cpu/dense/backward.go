@@ -9,7 +9,8 @@ func (t *tile) backward() {
 	if t.activations == nil {
 		t.through(last+min(1, t.keeps(last).Stride), true)
 	}
-	t.prefetchNext(t.earlier, 2)
+	t.prefetchNext(t.earlier.activations)
+	t.prefetchOthers()
 	g := t.outputGradient(last % 2)
 	t.deactivate(last, g)
 	for i := last; i >= 0; i-- {
@@ -22,7 +23,7 @@ func (t *tile) backward() {
 		if t.sweep.train && t.Rows < fewRows {
 			l.postpone(t.rows, h, g)
 		} else if t.sweep.train {
-			l.accumulate(&l.sums[t.chunk], t.rows, h, i == 0 && t.byColumn(), g, &t.ahead)
+			l.accumulate(&l.sums[t.chunk], t.rows, h, i == 0 && t.byColumn(), g, &t.aside)
 		}
 		g = below
 	}

@@ -5,7 +5,7 @@ import "github.com/torchmfc/torchmfc/torchmfc/internal/cpu/simd"
 // forward takes the tile's rows from the sweep's inputs to its output.
 func (t *tile) forward() {
 	t.gather()
-	t.prefetchNext(t.tape.upcoming(), 1)
+	t.prefetchNext(t.tape.upcoming())
 	last, keep := len(t.layers)-1, t.activations != nil
 	l := t.layers[last]
 	if t.pooled {

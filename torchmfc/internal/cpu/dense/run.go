@@ -23,7 +23,13 @@ type run struct {
 	// These are on the tape, tile by tile, if a backward pass is to come.
 	input       []float32
 	activations []float32 // nil if they are to be recomputed
-	earlier     []float32 // the previous run's, to prefetch: its backward pass follows this one's
+	earlier     trace     // the previous run's, to prefetch: its backward pass follows this one's
+}
+
+// trace is what a run's backward pass will read from the tape.
+type trace struct {
+	activations []float32
+	others      []float32 // all that was put on the tape since the run before, such as its input and the step's values
 }
 
 // sweep is the forward or backward pass that a workspace's team is doing.
@@ -47,7 +53,9 @@ func (w *Workspace) doChunk(chunk, member int) {
 	r, t := w.sweep.run, w.tiles[member]
 	first, end := r.Range(chunk)
 	size := end - first
-	if size > tileRows {
+	if r.widest <= slim {
+		size = min(size, slimTileRows)
+	} else if size > tileRows {
 		size = 96
 	}
 	t.run, t.chunk = r, chunk
@@ -55,7 +63,7 @@ func (w *Workspace) doChunk(chunk, member int) {
 		t.memory = simd.Aligned(need)
 	}
 	for t.first = first; t.first < end; t.first += size {
-		t.rows, t.ahead.pace = min(size, end-t.first), 0
+		t.rows, t.ahead.pace, t.aside.pace = min(size, end-t.first), 0, 0
 		w.sweep.work(t)
 	}
 }
@@ -69,7 +77,7 @@ func (r *run) forward(inputs []operand, out simd.Matrix, record bool) {
 		r.input = r.tape.take(r.Rows * r.layers[0].in)
 		if n := r.Rows * r.share(); n > 0 && r.tape.used+n <= r.budget {
 			r.activations, r.earlier = r.tape.take(n), r.latest
-			r.latest = r.activations
+			r.latest = trace{r.activations, r.tape.between(r.earlier.activations, r.activations)}
 		}
 	}
 	width := r.layers[len(r.layers)-1].out

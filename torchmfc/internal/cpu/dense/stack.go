@@ -10,6 +10,8 @@ const (
 	chunkRows, chunkWork = 56, 1 << 18
 	// tileRows is the most that go through the layers together, so that they stay in the cache.
 	tileRows = 132
+	// A network no wider than slim takes larger tiles, since its kernels are too short to repay their calls.
+	slim, slimTileRows = 32, 256
 	// narrow is the most inputs or outputs for which a layer takes the kernels for single rows and columns.
 	narrow = 4
 )
@@ -25,7 +27,7 @@ type stack struct {
 	bulk    int         // those of them in bulky layers
 	scalars bool        // the input is a few columns, each an operand of its own
 	zeros   simd.Matrix // one row
-	latest  []float32   // the activations of the last run that kept any
+	latest  trace       // of the last run that kept activations
 }
 
 func (w *Workspace) newStack(layers ...*layer) *stack {

@@ -42,6 +42,17 @@ func (t *tape) take(n int) []float32 {
 	return unsafe.Slice((*float32)(unsafe.Pointer(start)), n)
 }
 
+// between returns the memory from the end of a to the start of b, which take has just returned. It is nil unless both are in one block.
+func (t *tape) between(a, b []float32) []float32 {
+	block := t.blocks[t.block]
+	base := uintptr(unsafe.Pointer(&block[0]))
+	from, to := uintptr(unsafe.Pointer(unsafe.SliceData(a)))+4*uintptr(len(a))-base, uintptr(unsafe.Pointer(&b[0]))-base
+	if from >= to {
+		return nil
+	}
+	return unsafe.Slice((*float32)(unsafe.Pointer(&block[from])), (to-from)/4)
+}
+
 // upcoming returns the memory that take is likely to return next.
 func (t *tape) upcoming() []float32 {
 	if t.block == len(t.blocks) {

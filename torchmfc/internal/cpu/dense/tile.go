@@ -10,7 +10,7 @@ type tile struct {
 	*run
 	chunk, first, rows int
 	memory             []float32
-	ahead              prefetch
+	ahead, aside       prefetch  // for activations, and for the rest of the tape
 	pieces             [3]piece  // see groups
 	divisor            []float32 // one number
 }
@@ -87,9 +87,9 @@ func (f *prefetch) with(l *layer, p *simd.Product) *simd.Product {
 	return p
 }
 
-// prefetchNext spreads the prefetching of the next tile's activations over the coming matrix products, of which each layer has
-// the given number. After the run's last tile it prefetches the start of afterwards.
-func (t *tile) prefetchNext(afterwards []float32, products int) {
+// prefetchNext spreads the prefetching of the next tile's activations over one matrix product of each layer.
+// After the run's last tile it prefetches the start of afterwards.
+func (t *tile) prefetchNext(afterwards []float32) {
 	if t.activations == nil || t.bulk == 0 {
 		return
 	}
@@ -97,5 +97,13 @@ func (t *tile) prefetchNext(afterwards []float32, products int) {
 	if len(next) == 0 {
 		next = afterwards
 	}
-	t.ahead = prefetch{next[:min(len(next), t.rows*t.share())], float32(t.share()) / float32(products*t.bulk)}
+	t.ahead = prefetch{next[:min(len(next), t.rows*t.share())], float32(t.share()) / float32(t.bulk)}
+}
+
+// prefetchOthers spreads the tile's part of what else the next backward pass reads over the products for the weights' gradient.
+func (t *tile) prefetchOthers() {
+	if others := t.earlier.others; t.bulk > 0 && len(others) > 0 && len(others) <= len(t.activations) {
+		others = others[t.first*len(others)/t.Rows : (t.first+t.rows)*len(others)/t.Rows]
+		t.aside = prefetch{others, float32(len(others)) / float32(t.rows*t.bulk)}
+	}
 }
