@@ -7,7 +7,7 @@ ARGS   ?=
 
 HAVE_GO := $(shell command -v $(GO))
 
-.PHONY: run build setup test accept lint gpu-tests gpu-check test-gpu bench reproduce
+.PHONY: run build setup test test-python wheel accept lint gpu-tests gpu-check test-gpu bench reproduce
 
 run: setup
 	bin/torchmfc train systemic-risk $(ARGS)
@@ -26,6 +26,13 @@ setup: build
 test: setup
 	$(GO) test -timeout 20m $(ARGS) ./...
 	$(GO) -C docker test ./...
+
+# A Python that has hatchling builds without the network.
+wheel:
+	GO=$(GO) $(PYTHON) -m pip wheel --no-deps --wheel-dir dist $$($(PYTHON) -c 'import hatchling' 2>/dev/null && echo --no-build-isolation) ./python
+
+test-python: setup
+	GO=$(GO) PYTHON=$(PYTHON) scripts/test-python.sh $(ARGS)
 
 # The long checks of accuracy, one package at a time.
 accept: setup

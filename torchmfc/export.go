@@ -84,7 +84,7 @@ func (r *Run) Trajectories(ctx context.Context, o EvalOptions) (*Trajectories, e
 	}
 	t := &Trajectories{times, map[string]Array{}}
 	for name, a := range arrays {
-		t.Arrays[name] = Array(a)
+		t.Arrays[name] = Array(a.Array)
 	}
 	return t, nil
 }

@@ -49,7 +49,7 @@ func (p *progress) update(m torchmfc.Progress) {
 	switch since := time.Since(p.shown); {
 	case p.drawn && since >= redrawPeriod:
 		p.draw(m)
-	case !p.drawn && (since >= logPeriod || m.Iteration == m.Planned || m.Validated && p.app.verbose):
+	case !p.drawn && (since >= logPeriod || m.Iteration == m.Planned || p.app.verbose && (m.Validated || since >= logPeriod/10)):
 		p.log(m)
 	default:
 		return

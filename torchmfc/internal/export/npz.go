@@ -53,20 +53,26 @@ func coordinates(p *problem.Stopping, c problem.Coordinate) []float64 {
 // spacePrefix begins the names of the arrays that hold each cell's coordinates.
 const spacePrefix = "space."
 
+// Array is an array with the names of its axes, such as "time population particle component".
+type Array struct {
+	graph.Array
+	Axes string
+}
+
 // Trajectories simulates the policy, and returns the times and the arrays that docs/export.md lists.
-func Trajectories(ctx context.Context, r *policy.Stored, s Simulation) (times []float64, arrays graph.Arrays, err error) {
+func Trajectories(ctx context.Context, r *policy.Stored, s Simulation) (times []float64, arrays map[string]Array, err error) {
 	size, err := s.size(r, graph.Size{Populations: 1})
 	if err != nil {
 		return nil, nil, err
 	}
-	arrays = graph.Arrays{}
+	arrays = map[string]Array{}
 	if p := r.Problem.Stopping; p != nil {
 		for _, c := range p.Space {
 			values := make([]float32, p.Cells)
 			for cell, v := range coordinates(p, c) {
 				values[cell] = float32(v)
 			}
-			arrays[spacePrefix+c.Name] = graph.Array{Shape: []int{p.Cells}, Values: values}
+			arrays[spacePrefix+c.Name] = Array{graph.Array{Shape: []int{p.Cells}, Values: values}, "particle"}
 		}
 	}
 	t, err := trace.Record(ctx, r, s.Hardware, trace.Request{Size: size, Seed: s.Seed, Series: r.Problem.Report, Costs: true})
@@ -83,7 +89,7 @@ func Trajectories(ctx context.Context, r *policy.Stored, s Simulation) (times []
 		arrays["report."+v.Name] = joined(t, v, graph.Common)
 	}
 	for name, paid := range t.Costs {
-		arrays["cost."+name] = graph.Array{Shape: []int{len(paid)}, Values: paid}
+		arrays["cost."+name] = Array{graph.Array{Shape: []int{len(paid)}, Values: paid}, "population"}
 	}
 	return t.Times, arrays, nil
 }
@@ -95,9 +101,9 @@ func writeNPZ(ctx context.Context, r *policy.Stored, s Simulation, w io.Writer) 
 		return err
 	}
 	clock, _ := trace.Clock(r.Problem)
-	entries := map[string]any{clock: times}
+	entries, axes := map[string]any{clock: times}, map[string]string{clock: "time"}
 	for name, a := range arrays {
-		if entries[name] = shaped(a); strings.HasPrefix(name, spacePrefix) {
+		if entries[name], axes[name] = shaped(a.Array), a.Axes; strings.HasPrefix(name, spacePrefix) {
 			whole := make([]int64, len(a.Values))
 			for i, v := range a.Values {
 				whole[i] = int64(v)
@@ -105,22 +111,22 @@ func writeNPZ(ctx context.Context, r *policy.Stored, s Simulation, w io.Writer) 
 			entries[name] = whole
 		}
 	}
-	return writeArchive(w, entries)
+	return writeArchive(w, entries, axes)
 }
 
 // joined lays a vector out as [time, population, particle, component]. It leaves out time and
 // particle if the axes lack them, and the component if the vector is a scalar.
-func joined(t *trace.Trace, v trace.Vector, axes graph.Axes) graph.Array {
-	times, particles, shape := 1, 1, []int{t.Populations}
+func joined(t *trace.Trace, v trace.Vector, axes graph.Axes) Array {
+	times, particles, shape, names := 1, 1, []int{t.Populations}, "population"
 	if axes.Has(graph.Time) {
 		times = slices.MinFunc(v.Paths, func(a, b trace.Path) int { return a.Times - b.Times }).Times
-		shape = []int{times, t.Populations}
+		shape, names = []int{times, t.Populations}, "time population"
 	}
 	if axes.Has(graph.Particle) {
-		particles, shape = t.Particles, append(shape, t.Particles)
+		particles, shape, names = t.Particles, append(shape, t.Particles), names+" particle"
 	}
 	if v.Indexed {
-		shape = append(shape, len(v.Paths))
+		shape, names = append(shape, len(v.Paths)), names+" component"
 	}
 	values := make([]float32, 0, times*t.Populations*particles*len(v.Paths))
 	for row := range times * t.Populations {
@@ -130,7 +136,7 @@ func joined(t *trace.Trace, v trace.Vector, axes graph.Axes) graph.Array {
 			}
 		}
 	}
-	return graph.Array{Shape: shape, Values: values}
+	return Array{graph.Array{Shape: shape, Values: values}, names}
 }
 
 // shaped returns the values as a Go array of arrays, whose type tells npy the shape.
@@ -143,10 +149,10 @@ func shaped(a graph.Array) any {
 }
 
 // writeArchive stores the arrays uncompressed, as numpy.savez does: noise does not compress.
-func writeArchive(w io.Writer, arrays map[string]any) error {
+func writeArchive(w io.Writer, arrays map[string]any, comments map[string]string) error {
 	archive := zip.NewWriter(w)
 	for _, name := range slices.Sorted(maps.Keys(arrays)) {
-		entry, err := archive.CreateHeader(&zip.FileHeader{Name: name + ".npy"})
+		entry, err := archive.CreateHeader(&zip.FileHeader{Name: name + ".npy", Comment: comments[name]})
 		if err != nil {
 			return err
 		}
