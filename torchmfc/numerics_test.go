@@ -197,8 +197,8 @@ func TestMessagesNameTheCause(t *testing.T) {
 	_, err := numerics(t, "fast-decay", "time.substeps=1").Simulate(t.Context(), nil, EvalOptions{Hardware: oneThread})
 	remedy(t, err, `state x explodes.* raise steps or substeps`)
 
-	_, err = Train(t.Context(), numerics(t, "short-rate", "sigma=0.14"),
-		TrainOptions{Settings: Settings{Iterations: 50, Populations: 256}, Dir: filepath.Join(t.TempDir(), "run"), Hardware: oneThread})
+	_, err = Train(t.Context(), numerics(t, "short-rate"),
+		TrainOptions{Settings: Settings{Particles: 500}, Dir: filepath.Join(t.TempDir(), "run"), Hardware: oneThread})
 	if text := fmt.Sprint(err); !strings.Contains(text, "r is negative") || !strings.Contains(text, "sqrt(pos(r))") || strings.Contains(text, "learning-rate") {
 		t.Errorf("a negative rate under sqrt gave %v", err)
 	}

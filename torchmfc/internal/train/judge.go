@@ -3,6 +3,7 @@ package train
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"math"
 	"slices"
 
@@ -23,11 +24,15 @@ const blowUp = 1000
 // score returns the validation samples of some weights. Each stage has noise of its own, so that a
 // policy which was chosen on one stage's is measured without bias on the next's.
 func (l *Loop) score(ctx context.Context, e *plain.Engine, w plain.Weights) ([]float64, error) {
-	v, k := l.stage.Validation, key.Key{Seed: l.Seed, Purpose: key.Validation, Index: l.Stage << 20}
-	samples, err := e.Measure(ctx, v.Program, w, v.Size, k)
+	v := l.stage.Validation
+	samples, err := e.Measure(ctx, v.Program, w, v.Size, l.validationKey())
 	total := samples.Total()
 	floats.AddConst(v.Offset, total)
 	return total, err
+}
+
+func (l *Loop) validationKey() key.Key {
+	return key.Key{Seed: l.Seed, Purpose: key.Validation, Index: l.Stage << 20}
 }
 
 // measure scores every start's latest weights and, where that is wanted, its kept ones.
@@ -91,7 +96,10 @@ func (l *Loop) judge(ctx context.Context) (cost float64, err error) {
 	}
 	outcome, ranked := l.rank()
 	if ranked == nil {
-		return math.NaN(), l.diverged("no validation cost was finite")
+		return math.NaN(), l.diagnosed("no validation cost was finite", func(r *runner) error {
+			v, sample := l.stage.Validation, slices.IndexFunc(r.now, func(x float64) bool { return !graph.Finite(x) })
+			return r.engine.DiagnoseMeasure(v.Program, r.live, v.Size, l.validationKey(), sample)
+		})
 	}
 	best := ranked[0]
 	cost = stat.Mean(best.now, nil)
@@ -118,10 +126,16 @@ func (l *Loop) stuck() error {
 			return nil
 		}
 	}
+	symptom := fmt.Sprintf("the cost or its gradient was not finite %d times in a row", l.crew.runners[0].Skipped)
+	return l.diagnosed(symptom, func(r *runner) error { return r.stepper.sim.Diagnose(r.live) })
+}
+
+// diagnosed returns a [fault.Diverged] error for a symptom, with the cause that diagnose finds in the first start.
+func (l *Loop) diagnosed(symptom string, diagnose func(*runner) error) error {
 	first, cause := l.crew.runners[0], ""
 	if err := l.crew.each(func(r *runner) error {
 		if r == first {
-			if err := r.stepper.sim.Diagnose(r.live); err != nil {
+			if err := diagnose(r); err != nil {
 				cause = " (" + err.Error() + ")"
 			}
 		}
@@ -129,7 +143,7 @@ func (l *Loop) stuck() error {
 	}); err != nil {
 		return err
 	}
-	return l.diverged("the cost or its gradient was not finite %d times in a row%s", first.Skipped, cause)
+	return l.diverged("%s%s", symptom, cause)
 }
 
 // rank returns the measured starts that have a finite score, best first.
