@@ -76,6 +76,7 @@ func (r *Run) sample(ctx context.Context) (_ *trace.Trace, _ *deploy.Limits, err
 		if err != nil {
 			return nil, nil, err
 		}
+		t = t.Active()
 		if m.sample, t.Controls = t, nil; r.run.Problem.Control != nil {
 			m.limits = r.deployed().Limits(t)
 		}

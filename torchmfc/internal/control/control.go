@@ -56,7 +56,7 @@ type learner struct {
 func (m *model) learner(prefix string, s settings.Settings) *learner {
 	m.open.Float64 = s.Scales.Float64
 	l := &learner{model: m, settings: s, preset: presets[s.Preset], embedding: embeddings[s.Embedding], prefix: prefix}
-	l.feedback = l.network()
+	l.feedback = l.overActive(l.network())
 	l.program = l.under(l.feedback)
 	return l
 }
@@ -103,7 +103,9 @@ func (l *learner) Policy() method.Policy {
 	}
 	var candidates []problem.Named
 	for _, s := range l.States {
-		candidates = append(candidates, problem.Named{Name: s.Var.Name, Value: s.Var})
+		if l.Exit == nil || s.Var != l.Exit.Survival { // a caller gives the active agents alone
+			candidates = append(candidates, problem.Named{Name: s.Var.Name, Value: s.Var})
+		}
 	}
 	candidates = append(candidates, l.Draws...)
 	named, read := map[*graph.Node]bool{}, map[*graph.Node]bool{}

@@ -222,7 +222,7 @@ func (p *pilot) descend(reads reading, scales *settings.Scales) (cost float64) {
 	from := 0
 	for _, group := range groups {
 		to := from + len(group)*width
-		if norm := floats.Norm(slope[from:to], 2); norm > 0 && graph.Finite(norm) {
+		if norm := floats.Norm(slope[from:to], 2); norm > 0 && graph.Finite(norm) && !p.stops(group[0]) { // nobody stops in the pilot, so that it meets every step
 			move := func(length float64) {
 				floats.ScaleTo(gains[from:to], -length/norm, slope[from:to])
 				set(gains)

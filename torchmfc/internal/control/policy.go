@@ -33,7 +33,11 @@ func (l *learner) network() feedback {
 	for _, v := range vars {
 		scales[v] = l.settings.Scales.Controls[v.Name].Spread
 	}
-	return l.softlyBounded(outputs, scales)
+	f := l.softlyBounded(outputs, scales)
+	if l.Exit != nil {
+		f[l.Exit.Stop] = l.stopProbability(outputs[l.Exit.Stop])
+	}
+	return f
 }
 
 func (l *learner) encoder() encoder {

@@ -25,6 +25,9 @@ func Resolve(ctx context.Context, e *plain.Engine, p *problem.Problem, s setting
 	if s.Embedding != None && len(m.Embed) == 0 {
 		return s, fault.Input.Errorf("--embedding %s: nothing that the policy may see differs between particles; use none", s.Embedding)
 	}
+	if m.Exit != nil && s.Embedding == Empirical {
+		return s, fault.Input.Errorf("--embedding %s has an input for each particle, and cannot leave out those who have stopped; use another", Empirical)
+	}
 	lq, err := exact.Solve(p, s.Particles)
 	if err != nil {
 		return s, err
@@ -71,6 +74,7 @@ func (m *model) withDefaults(s settings.Settings) settings.Settings {
 		if plain.Coupled(m.open) {
 			d.LearningRate = 2e-3 // a steep feedback can hide its variance in scenarios too rare for a batch
 		}
+		d = m.exitDefaults(d)
 	}
 	if len(m.Embed) == 0 {
 		d.Embedding = None

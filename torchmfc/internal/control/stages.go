@@ -57,7 +57,7 @@ func (l *learner) search() *search.Search {
 	s, cost := l.settings, l.networkCost()
 	sampling := l.sampling(s.Particles)
 	found := &search.Search{
-		First: l.firstBatch(), Grow: l.grow, Kinds: search.Kinds(l.output, 1.5, s.Key(key.Weights)), Rate: s.LearningRate, Gain: s.Scales.Cost, Iterations: s.Iterations, Budget: s.Budget, Aim: 3e-5,
+		First: l.firstBatch(), Grow: l.grow, Kinds: l.temper(search.Kinds(l.output, 1.5, s.Key(key.Weights))), Rate: s.LearningRate, Gain: s.Scales.Cost, Iterations: s.Iterations, Budget: s.Budget, Aim: 3e-5,
 		Work: func(batch graph.Size) float64 {
 			return iterationWork + stepWork*float64(l.open.Steps) + float64(batch.Populations)*l.work(batch.Particles+populationWork)*cost
 		},

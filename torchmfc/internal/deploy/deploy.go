@@ -45,6 +45,12 @@ func New(p *problem.Problem, m method.Method) *Policy {
 	for _, output := range d.Outputs {
 		d.outputs = append(d.outputs, output.Value)
 	}
+	if p.Control != nil && p.Control.Exit != nil {
+		d.outputs = p.Control.Exit.AmongActive(d.outputs...)
+		for i, n := range d.outputs {
+			d.Outputs[i].Value = n
+		}
+	}
 	if s := p.Stopping; s != nil {
 		d.Summary = []*graph.Node{s.Active, s.Stopped}
 	} else {

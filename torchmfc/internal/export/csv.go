@@ -53,9 +53,14 @@ func distribution(name string, times int, sample func(step int) (values, weights
 	return columns
 }
 
-// pooled describes a path over all particles of all populations.
-func pooled(name string, p trace.Path) []series {
-	return distribution(name, p.Times, func(step int) (values, weights []float64) { return p.Pooled(step), nil })
+// pooled describes a path over all particles of all populations. Survival, if it is not nil, weights the particles.
+func pooled(name string, p trace.Path, survival *trace.Path) []series {
+	return distribution(name, p.Times, func(step int) (values, weights []float64) {
+		if survival != nil && !p.Common() {
+			weights = survival.Pooled(step)
+		}
+		return p.Pooled(step), weights
+	})
 }
 
 // overMass describes a stopping problem: the shares that move and have stopped, where each part is, and how likely a moving agent is to stop.
@@ -100,11 +105,13 @@ func table(ctx context.Context, r *policy.Stored, s Simulation) ([]series, error
 		columns = append(columns, overMass(p, t)...)
 	} else {
 		for _, path := range slices.Concat(t.States, t.Controls) {
-			columns = append(columns, pooled(path.Name, path)...)
+			if t.Survival == nil || path.Value != t.Survival.Value {
+				columns = append(columns, pooled(path.Name, path, t.Survival)...)
+			}
 		}
 	}
 	for _, path := range t.Series {
-		columns = append(columns, pooled("report."+path.Name, path)...)
+		columns = append(columns, pooled("report."+path.Name, path, nil)...)
 	}
 	return columns, nil
 }

@@ -95,7 +95,8 @@ func (l *lowering) call(node ast.Node) Value {
 	if name == "each_step" {
 		return l.eachStepDraw(node, args[0])
 	}
-	return f.lower(call{l, node, name, l.values(args)})
+	c := call{l, node, name, l.values(args)}
+	return c.weighted(f.lower(c))
 }
 
 func (f function) arity() string {

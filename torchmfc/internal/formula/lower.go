@@ -26,6 +26,8 @@ type Env struct {
 	// Format1 keeps the meaning that formulas had in run folders of format 1: constants and the time are rounded like
 	// any other number, and neither a chain with == nor a condition that no step meets is refused.
 	Format1 bool
+	// Weighting, if agents may stop, makes each reduction run over the active ones.
+	Weighting *graph.Weighting
 
 	work     int
 	rounding graph.Rounding

@@ -91,7 +91,7 @@ func (g *Graph) Const(v float64) *Node {
 }
 
 // Table returns known values along one axis, Time or Particle, as [length, width].
-// A table along Time has a row for each step and one for the horizon.
+// A table along Time has a row for each step and one for the horizon. With no axis, it is one constant row.
 func (g *Graph) Table(axis Axes, width int, values []float64) *Node {
 	return g.intern(Node{Op: Table, Axes: axis, Width: width, Values: values})
 }

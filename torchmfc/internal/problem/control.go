@@ -1,6 +1,7 @@
 package problem
 
 import (
+	"cmp"
 	"math"
 	"slices"
 
@@ -27,6 +28,7 @@ func (l *loader) control() {
 	l.declareData()
 	states := l.declareVariables("state", formula.State, "dim", "init", "d", "next", "common", "range", "boundary", "scale")
 	controls := l.declareVariables("control", formula.Control, "dim", "min", "max", "max_norm", "scale")
+	l.declareExit()
 
 	c.Horizon, l.Steps, c.Time = horizon(), steps(), l.get("t").Nodes[0]
 	l.checkHorizon(c.Horizon)
@@ -36,6 +38,7 @@ func (l *loader) control() {
 	}
 	l.states(states)
 	l.costs()
+	l.exit()
 	l.buildStep()
 	l.refuseControlledDraws()
 	l.policy(states)
@@ -44,7 +47,7 @@ func (l *loader) control() {
 // declareVariables defines the names of the [state.NAME] or [control.NAME] tables, and returns those.
 func (l *loader) declareVariables(section string, uses formula.Uses, keys ...string) []*entry {
 	all := l.root.child(section)
-	if len(all.children()) == 0 {
+	if len(all.children()) == 0 && (uses == formula.State || !l.exits()) {
 		all.key.Failf("a control problem needs at least one [%s.NAME] table", section)
 	}
 	for _, e := range all.children() {
@@ -158,9 +161,9 @@ func (l *loader) cost(e *entry, c context) *graph.Node {
 }
 
 func (l *loader) costs() {
-	section := l.root.child("cost").only("running", "terminal")
+	section := l.root.child("cost").only("running", "terminal", "stop")
 	running, terminal := terms(section.child("running")), terms(section.child("terminal"))
-	if len(running)+len(terminal) == 0 {
+	if len(running)+len(terminal) == 0 && !l.exits() {
 		section.key.Failf("a control problem needs a running or a terminal cost")
 	}
 	name := func(e *entry, others []*entry, prefix string) string {
@@ -185,7 +188,7 @@ func (l *loader) costs() {
 func (l *loader) refuseControlledDraws() {
 	next := map[*graph.Node]*graph.Node{}
 	for _, s := range l.Control.States {
-		next[s.Var] = s.Next
+		next[s.Var] = cmp.Or(s.Free, s.Next) // Next also reads whether the agent stops
 	}
 	cleared := map[*graph.Node]bool{}
 	for _, parameter := range l.env.Undifferentiable {

@@ -178,7 +178,7 @@ func (l *loader) report() {
 			if l.overStep != nil {
 				component.Value = l.overStep(component.Value)
 			}
-			l.Report = append(l.Report, Named{component.Name, l.g.Mean(component.Value)})
+			l.Report = append(l.Report, Named{component.Name, l.populationMean(component.Value)})
 		}
 	}
 }

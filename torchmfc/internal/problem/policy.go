@@ -49,6 +49,9 @@ func (l *loader) policy(states []*entry) {
 			features[i].Named, features[i].Levels = f.Named, l.levels[f.Value]
 		}
 	}
+	if !section.child("observe").present() {
+		c.Observe = append(c.Observe, l.exitFeatures()...)
+	}
 }
 
 // namesWhere returns the components of the definitions that pass the test, sorted by name.
@@ -106,7 +109,7 @@ func (p *Problem) Feedback(g *graph.Graph, assignments []string) (feedback map[*
 		formula.Place{File: "--control"}.Failf("%s is a %s problem, which has no controls", p.Name, p.Kind)
 	}
 	env := &formula.Env{
-		Graph: g,
+		Graph: g, Weighting: p.Control.Weighting(g),
 		Names: func() []string { return slices.Collect(maps.Keys(p.values)) },
 		Lookup: func(name string, _ func() formula.Place) (formula.Value, bool) {
 			v, ok := p.values[name]

@@ -75,6 +75,8 @@ type Control struct {
 	Draws []Named
 	// Compounds describes the nodes that are sums of jumps with independent sizes.
 	Compounds map[*graph.Node]Compound
+	// Exit is nil unless agents may stop.
+	Exit *Exit
 
 	scheme *scheme
 }

@@ -27,6 +27,7 @@ type scheme struct {
 	compounds map[*graph.Node]Compound
 	// sharedSizes gives the jumps of one step the same size, as run folders of format 1 were trained with.
 	sharedSizes bool
+	exit        *Exit
 }
 
 // Refinable reports whether any state is written with d, so that substeps would change the problem.
@@ -145,6 +146,7 @@ func (s *scheme) step(g *graph.Graph, substeps, every int) (states []State, cost
 			states[i].Next = state.confine(g, states[i].Free)
 		}
 	}
+	states, costs = s.exit.weigh(g, states, costs)
 	return states, costs, overStep
 }
 

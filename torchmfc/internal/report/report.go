@@ -79,6 +79,10 @@ func (p *page) addSimulation(ctx context.Context, r *policy.Stored, hardware eng
 	}
 	series, optimal := t.Series[:len(r.Problem.Report)], t.Series[len(r.Problem.Report):]
 	if r.Problem.Control != nil {
+		if t.Survival != nil {
+			t = t.Active()
+			p.Notes = append(p.Notes, "The figures of the population show the agents who have not stopped.")
+		}
 		p.Figures = append(p.Figures, controlFigures(t, optimal)...)
 		if err := p.addSlices(ctx, r, t); err != nil {
 			return err

@@ -69,6 +69,8 @@ type Trace struct {
 	Series []Path
 	// Costs holds what each population paid for each term.
 	Costs map[string][]float32
+	// Survival, if agents may stop in a continuous state, is the state that holds each particle's probability of being active.
+	Survival *Path
 }
 
 // Path returns the path of a state or a draw.
@@ -157,6 +159,9 @@ func simulate(e *plain.Engine, p *problem.Problem, program *graph.Program, polic
 			t.Series = append(t.Series, r.replay(s, policy.Outputs))
 		}
 	})
+	if p.Control != nil && p.Control.Exit != nil {
+		t.Survival = new(t.Path(p.Control.Exit.Survival))
+	}
 	return t
 }
 
