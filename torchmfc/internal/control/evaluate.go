@@ -116,9 +116,7 @@ func (m *model) evaluate(ctx context.Context, e *plain.Engine, f feedback, w pla
 	if err := m.choosePrecision(ctx, e, f, w, size.Particles, fixedParticles); err != nil {
 		return nil, err
 	}
-	if m.open.Sampling.Rare = m.rareEvents(); len(m.open.Sampling.Rare) > 0 {
-		m.open.Sampling.Stratified = true
-	}
+	m.open.Sampling = graph.Sampling{Stratified: true, Rare: m.rareEvents()}
 	measured := *m.open
 	if solution != nil {
 		measured.Costs = append(slices.Clone(m.Costs), graph.Term{Name: "gap", Value: solution.Gap(m.g)})

@@ -33,18 +33,21 @@ func Rescale(ctx context.Context, e *plain.Engine, p *problem.Problem, requested
 		return s, nil
 	}
 	m := newModel(p)
-	lowest := math.Inf(1)
+	lowest, next, stretched := math.Inf(1), s, false
 	for range mostTrials {
-		scales, cost, err := m.trial(ctx, e, s)
-		if errors.Is(err, fault.Diverged) || err == nil && !(cost < lowest) && s.Scales.Relaxation == nil {
-			break // the run itself will explain, if it fares no better
-		} else if err != nil {
+		scales, cost, err := m.trial(ctx, e, next)
+		if err != nil && !errors.Is(err, fault.Diverged) { // a divergence is left for the run itself to explain
 			return s, err
 		}
-		zerolog.Ctx(ctx).Debug().Float64("cost", cost).Interface("scales", scales).Msg("a trial has measured the scales")
-		moved := moved(s.Scales, scales)
-		if s.Scales, lowest = scales, cost; !moved {
+		settled := true
+		if err == nil && (cost < lowest || s.Scales.Relaxation != nil && !stretched) {
+			zerolog.Ctx(ctx).Debug().Float64("cost", cost).Interface("scales", scales).Msg("a trial has measured the scales")
+			settled, s.Scales, lowest = !moved(next.Scales, scales), scales, cost
+		}
+		if next = s; settled && stretched {
 			break
+		} else if settled { // larger controls may do what no small one hints at
+			next.Scales, stretched = m.stretched(s.Scales, 4), true
 		}
 	}
 	if complete := embeddings[s.Embedding].complete; complete != nil {
@@ -77,14 +80,22 @@ func (m *model) trial(ctx context.Context, e *plain.Engine, s settings.Settings)
 		m.applyUsersScales(scales)
 		if scales.Relaxation = p.relaxation(scales, old.Relaxation); old.Relaxation == nil && scales.Relaxation != nil {
 			// The penalty has kept the controls small. What they do once it is relaxed, the next trial shows.
-			for name, scale := range scales.Controls {
-				scales.Controls[name] = settings.Scale{Spread: 2 * scale.Spread}
-			}
-			m.applyUsersScales(scales)
+			scales = m.stretched(scales, 2)
 			scales.Relaxation = p.relaxation(scales, scales.Relaxation)
 		}
 	})
 	return scales, cost, err
+}
+
+// stretched returns the scales with those of the controls multiplied, unless the file gives them.
+func (m *model) stretched(scales *settings.Scales, factor float64) *settings.Scales {
+	s := *scales
+	s.Controls = map[string]settings.Scale{}
+	for name, scale := range scales.Controls {
+		s.Controls[name] = settings.Scale{Spread: factor * scale.Spread}
+	}
+	m.applyUsersScales(&s)
+	return &s
 }
 
 // moved reports whether any scale has changed by much.

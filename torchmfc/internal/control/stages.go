@@ -67,6 +67,8 @@ func (l *learner) search() *search.Search {
 			size := graph.Size{Particles: min(s.Particles, 4*batch.Particles), Populations: 1}
 			if l.allAlike() {
 				size.Particles = batch.Particles
+			} else if len(l.commonNoises()) > 0 {
+				size.Particles = min(s.Particles, 2*batch.Particles)
 			}
 			if len(graph.Find(graph.Noise, l.open.Roots()...)) > 0 {
 				size.Populations = int(min(max(r.Work/6/cost/l.work(size.Particles), 16), 1<<15))
@@ -120,18 +122,29 @@ func (l *learner) firstBatch() graph.Size {
 	return graph.Size{Populations: cmp.Or(l.settings.Populations, populations), Particles: particles}
 }
 
+// fewestParticles is the smallest population that can stand for a large one.
+func (l *learner) fewestParticles() int {
+	if l.embedding.fixedSize || len(graph.Find(graph.Pair, l.open.Roots()...)) > 0 {
+		return l.settings.Particles
+	}
+	return max(4, l.embedding.leastParticles, l.particlesForRareTypes())
+}
+
 // largestBatch bounds the steps of particles in a batch, and so its memory.
 const largestBatch = 1 << 21
 
-// grow doubles the particles if their own noise is the larger part, and otherwise the populations.
-func (l *learner) grow(batch graph.Size, own bool) graph.Size {
+// grow doubles the particles if their own noise is the larger part, and otherwise the populations. Where
+// it hardly matters, particles make way for yet more populations.
+func (l *learner) grow(batch graph.Size, own float64) graph.Size {
 	canAdd := batch.Particles < l.settings.Particles && !l.allAlike()
 	// More particles average out their own noise as well as more populations do, but for the pair terms that they add.
 	cheap := l.work(2*batch.Particles) < 2.5*l.work(batch.Particles) || batch.Populations >= 8
 	switch {
 	case batch.Populations*batch.Particles*l.open.Steps > largestBatch/2:
-	case canAdd && (own && cheap || l.settings.Populations != 0 || batch.Populations >= 16*batch.Particles):
+	case canAdd && (own > 0.5 && cheap || l.settings.Populations != 0 || batch.Populations >= 64*batch.Particles):
 		batch.Particles = min(2*batch.Particles, l.settings.Particles)
+	case l.settings.Populations == 0 && own < 0.2 && len(l.commonNoises()) > 0 && batch.Particles/2 >= l.fewestParticles():
+		batch.Particles, batch.Populations = batch.Particles/2, 4*batch.Populations
 	case l.settings.Populations == 0:
 		batch.Populations *= 2
 	}

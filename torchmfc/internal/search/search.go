@@ -43,9 +43,9 @@ type Search struct {
 	// Work is that of one iteration of one start, counted in steps of one particle through a default network.
 	Work func(batch graph.Size) float64
 	// First is the first batch. Grow returns the one that follows a round whose gradient was mostly noise, given
-	// whether the particles' own noise was the larger part. Its result is the same batch once that cannot grow.
+	// the share of that noise that was the particles' own. Its result is the same batch once that cannot grow.
 	First graph.Size
-	Grow  func(batch graph.Size, own bool) graph.Size
+	Grow  func(batch graph.Size, own float64) graph.Size
 	// Kinds are the unlike ways to begin, as shifts of the first weights. The first is the usual one.
 	Kinds []map[*graph.Weight][]float32
 
@@ -70,14 +70,14 @@ type Search struct {
 func (s *Search) Schedule() method.Schedule {
 	largest := s.First
 	for work := firstLength * s.Work(largest); work < s.budget() && (s.Iterations == 0 || work < math.Pow(growth, fixedRounds-1)*firstLength*s.Work(s.First)); work *= growth {
-		largest = s.Grow(largest, true)
+		largest = s.Grow(largest, 1)
 	}
 	r := &run{Search: s, starts: s.kinds(min(2, len(s.Kinds))), scale: s.Gain}
 	outline := []method.Stage{r.stage("round 1", s.First, firstLength), r.stage("a late round", largest, firstLength)}
 	return method.Schedule{Outline: outline, Length: s.Iterations, Run: func(warm bool, train func(method.Stage) (method.Outcome, error)) (result.Verdict, error) {
 		r := &run{Search: s, train: train, batch: s.First, scale: s.Gain, tried: 1, warm: warm}
 		if warm {
-			r.batch, r.round = s.Grow(s.First, false), s.Prelude
+			r.batch, r.round = s.Grow(s.First, 0.5), s.Prelude
 		}
 		if s.Iterations > 0 {
 			return result.Verdict{Stopped: result.Completed}, r.fixed()
@@ -178,7 +178,7 @@ func (r *run) grown() graph.Size {
 	if r.last.Noise < noisy {
 		return r.batch
 	}
-	return r.Grow(r.batch, r.last.OwnNoise > r.last.Noise/2)
+	return r.Grow(r.batch, r.last.OwnNoise/r.last.Noise)
 }
 
 // fixedRounds is the most rounds that share a given number of iterations.

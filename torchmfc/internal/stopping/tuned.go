@@ -46,7 +46,7 @@ func (m *solver) search() *search.Search {
 			return 4000 + 100*float64(m.steps) + float64(graph.TotalSize(graph.Weights(m.probability)))/2 + each*float64(batch.Populations)
 		},
 		// The random starting laws are noise too, but they serve other starts than the problem's own.
-		Grow: func(batch graph.Size, _ bool) graph.Size {
+		Grow: func(batch graph.Size, _ float64) graph.Size {
 			if m.noisy() {
 				batch.Populations = max(batch.Populations, m.affordable(1<<22, 2*batch.Populations))
 			}
