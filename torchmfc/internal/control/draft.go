@@ -19,7 +19,7 @@ func Draft(p *problem.Problem, s settings.Settings) (settings.Settings, bool) {
 	if s = m.withDefaults(s); s.Embedding != None && len(m.Embed) == 0 {
 		return s, false
 	}
-	s.Scales = &settings.Scales{Features: map[string]settings.Scale{}, Controls: map[string]settings.Scale{}, Cost: 1}
+	s.Scales = &settings.Scales{Features: map[string]settings.Scale{}, Controls: map[string]settings.Scale{}, Cost: 1, LastStep: 1 / float64(p.Steps)}
 	for _, f := range m.features() {
 		s.Scales.Features[f.Name] = settings.Scale{Center: r.Float64(), Spread: 1 + r.Float64(), Within: r.Float64()}
 	}

@@ -47,7 +47,7 @@ func (p *probe) keepsFalling(along func(factor float64) feedback) bool {
 	before, fall := p.costs(along(1)), 0.0
 	for factor := 1e3; factor <= 1e12; factor *= 1e3 {
 		costs := p.costs(along(factor))
-		d := difference(before, costs)
+		d := result.Paired(before, costs)
 		if !(surely(d) > 1e-6*math.Abs(mean(before)) && d.Mean >= 0.9*fall) {
 			return false
 		}
@@ -82,7 +82,7 @@ func (p *probe) checkClamps(rough feedback) error {
 			for _, v := range pushing {
 				thrifty[v] = g.Sub(rough[v], g.Mul(wasted, g.Sub(rough[v], idle[v])))
 			}
-			return difference(p.costs(thrifty), costs)
+			return result.Paired(p.costs(thrifty), costs)
 		}
 		if leak, gain := leakOf(lost), mean(idleCosts)-mean(costs); gain > 0 && surely(leak) > share*gain {
 			atLow := leakOf(g.Apply(graph.Min, lost, g.Const(0))).Mean > leak.Mean/2

@@ -76,3 +76,17 @@ func (e encoder) deviations(features ...problem.Feature) (inputs []*graph.Node) 
 	}
 	return inputs
 }
+
+// countdown returns the logarithm of the time that is left, for a policy that sees the time. Near the horizon a
+// feedback changes at a rate of about one over that, which a network of the time itself learns slowly.
+func (l *learner) countdown() []*graph.Node {
+	last := l.settings.Scales.LastStep
+	if last == 0 || !l.preset.standardised || !slices.ContainsFunc(l.Observe, func(f problem.Feature) bool { return f.Value == l.Time }) {
+		return nil
+	}
+	values := make([]float64, l.open.Steps+1)
+	for step := range values {
+		values[step] = 1 + math.Log(max(1-float64(step)/float64(l.open.Steps), last))
+	}
+	return []*graph.Node{l.g.Table(graph.Time, 1, values)}
+}

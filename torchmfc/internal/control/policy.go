@@ -12,6 +12,7 @@ import (
 // network, into the bounds.
 func (l *learner) network() feedback {
 	inputs := slices.Concat(l.encoder().encode(l.Observe...), l.embedding.summary(l))
+	inputs = append(inputs, l.countdown()...)
 	if len(inputs) == 0 {
 		inputs = []*graph.Node{l.g.Table(graph.Time, 1, slices.Repeat([]float64{1}, l.open.Steps+1))}
 	}
@@ -25,6 +26,11 @@ func (l *learner) network() feedback {
 		net := l.hidden("control", graph.TotalWidth(inputs...), len(vars))
 		net.Last().W.Init.Spread /= 10 // start near zero control
 		l.output = net.Last()
+		// Units that begin with unlike thresholds, and not nearly linear, pick up a sharp feedback sooner.
+		net.Layers[0].B.Init.Spread = 1
+		for _, layer := range net.Layers[:l.settings.Depth] {
+			layer.W.Init.Spread *= 1.4
+		}
 		all := l.dense(net, inputs...)
 		for i, v := range vars {
 			outputs[v] = l.g.Pick(all, i)

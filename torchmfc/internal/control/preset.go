@@ -21,7 +21,7 @@ type preset struct {
 
 var presets = map[string]preset{
 	settings.Tuned: {
-		defaults: settings.Settings{Depth: 3, Activation: string(graph.SiLUAct), LearningRate: 1e-2, Embedding: Symmetric},
+		defaults: settings.Settings{Depth: 3, Activation: string(graph.SiLUAct), LearningRate: 2e-2, Embedding: Symmetric},
 		moments:  2, standardised: true, summaryWidth: 16, schedule: (*learner).tunedSchedule,
 	},
 	settings.Paper: {

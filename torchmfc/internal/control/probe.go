@@ -6,7 +6,6 @@ import (
 	"math"
 	"slices"
 
-	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/stat"
 
 	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
@@ -85,11 +84,6 @@ func termsOf(r plain.Result) (terms plain.Samples) {
 		terms = append(terms, term.Float64s())
 	}
 	return terms
-}
-
-// difference estimates the mean of a - b from paired samples.
-func difference(a, b []float64) result.Estimate {
-	return result.Estimated(floats.SubTo(make([]float64, len(a)), a, b))
 }
 
 // surely returns how far an estimate is above 0 even if its error is large.

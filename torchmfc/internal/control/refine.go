@@ -49,7 +49,7 @@ func (m *model) refinement(ctx context.Context, e *plain.Engine, f feedback, w p
 		}
 		costs[i] = samples.Total()
 	}
-	r := &result.Refinement{Substeps: own * split, Estimate: difference(costs[1], costs[0])}
+	r := &result.Refinement{Substeps: own * split, Estimate: result.Paired(costs[1], costs[0])}
 	if !graph.Finite(r.Mean) || !graph.Finite(r.Stderr) {
 		zerolog.Ctx(ctx).Warn().Msgf("the cost is not finite with time.substeps = %d, so this result depends on the length of the step", r.Substeps)
 		return nil, nil
@@ -104,7 +104,7 @@ func (p *probe) level(f feedback, substeps, every int) (l level) {
 // move returns the distance between two levels' costs and its error, as shares of the larger size.
 // For a positive cost, a half is a factor of two. It is 1 if a cost is not finite.
 func move(a, b level) result.Estimate {
-	size, d := max(mean(a.sizes), mean(b.sizes)), difference(a.costs, b.costs)
+	size, d := max(mean(a.sizes), mean(b.sizes)), result.Paired(a.costs, b.costs)
 	switch {
 	case size == 0:
 		return result.Estimate{}

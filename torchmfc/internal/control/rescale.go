@@ -35,13 +35,14 @@ func Rescale(ctx context.Context, e *plain.Engine, p *problem.Problem, requested
 	m := newModel(p)
 	lowest, next, stretched := math.Inf(1), s, false
 	for range mostTrials {
-		scales, cost, err := m.trial(ctx, e, next)
+		scales, cost, err := m.trial(ctx, e, next, stretched)
 		if err != nil && !errors.Is(err, fault.Diverged) { // a divergence is left for the run itself to explain
 			return s, err
 		}
 		settled := true
 		if err == nil && (cost < lowest || s.Scales.Relaxation != nil && !stretched) {
 			zerolog.Ctx(ctx).Debug().Float64("cost", cost).Interface("scales", scales).Msg("a trial has measured the scales")
+			stretched = stretched && cost > lowest-math.Abs(lowest)/20
 			settled, s.Scales, lowest = !moved(next.Scales, scales), scales, cost
 		}
 		if next = s; settled && stretched {
@@ -58,12 +59,13 @@ func Rescale(ctx context.Context, e *plain.Engine, p *problem.Problem, requested
 }
 
 // trial trains the default network briefly, and returns the scales and the cost that it reaches.
-func (m *model) trial(ctx context.Context, e *plain.Engine, s settings.Settings) (scales *settings.Scales, cost float64, err error) {
+// A bold trial begins from a random feedback, and not from zero control.
+func (m *model) trial(ctx context.Context, e *plain.Engine, s settings.Settings, bold bool) (scales *settings.Scales, cost float64, err error) {
 	old := s.Scales
 	s = m.withDefaults(settings.Settings{Particles: s.Particles, Seed: s.Seed, Scales: old})
 	l := m.learner("", s)
 	loop := &train.Loop{State: &train.State{}, Engine: e, Weights: graph.Weights(l.program.Roots()...), Seed: ^s.SeedOrZero()}
-	loop.Schedule = method.Fixed(l.search().Trial(trialLength))
+	loop.Schedule = method.Fixed(l.search().Trial(trialLength, bold))
 	if err := loop.Run(zerolog.Nop().WithContext(ctx)); err != nil {
 		return nil, 0, err
 	}

@@ -12,7 +12,7 @@ import (
 // lowered or raised by the reach, and with a feedback that is random and not small.
 func Kinds(output *graph.Layer, reach float32, k key.Key) []map[*graph.Weight][]float32 {
 	random := *output.W
-	random.Init.Spread = 3 / math.Sqrt(float64(random.Shape[1]))
+	random.Init.Spread = 1.5 / math.Sqrt(float64(random.Shape[1]))
 	return []map[*graph.Weight][]float32{
 		nil,
 		{output.B: slices.Repeat([]float32{-reach}, output.B.Size())},

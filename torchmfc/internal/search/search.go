@@ -87,9 +87,13 @@ func (s *Search) Schedule() method.Schedule {
 }
 
 // Trial returns a short stage for one start, which is meant to get near the optimum and not to reach it.
-func (s *Search) Trial(length int) method.Stage {
+// If it is bold, the start is of the last kind.
+func (s *Search) Trial(length int, bold bool) method.Stage {
 	stage := (&run{Search: s, scale: s.Gain, round: -1}).stage("trial", s.First, length)
-	stage.Rate, stage.Probe, stage.Validation = 2*stage.Rate, false, method.Sample{}
+	if bold {
+		stage.Starts = s.kinds(len(s.Kinds))[len(s.Kinds)-1:]
+	}
+	stage.Probe, stage.Validation = false, method.Sample{}
 	return stage
 }
 

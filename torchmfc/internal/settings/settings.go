@@ -62,6 +62,9 @@ type Scales struct {
 	Float64 bool `json:"float64,omitempty"`
 	// Cost is roughly how much a policy can lower the cost.
 	Cost float64 `json:"cost"`
+	// LastStep is the share of the horizon that the last step took in training. It is 0 in runs of format 1,
+	// whose policies have no input for the time that is left.
+	LastStep float64 `json:"last_step,omitempty"`
 	// Level, for stopping, is the size of the cost under random policies.
 	Level float64 `json:"level,omitempty"`
 	// Relaxation has the factor on each part of the cost with which training begins, if any is a stiff penalty.
