@@ -11,6 +11,7 @@ import contextlib
 import importlib.metadata
 import json
 import os
+import re
 import shutil
 import statistics
 import subprocess
@@ -27,8 +28,11 @@ PEERS = Path(__file__).parent / "peers"
 PROBLEMS = ["systemic-risk", "price-impact", "crowd-motion"]
 EMBEDDINGS = ["none", "moments", "empirical", "symmetric", "histogram", "histogram-cnn"]
 PAIRS = [f"{problem}/{embedding}" for problem in PROBLEMS for embedding in EMBEDDINGS]
-QUICK = ["systemic-risk/moments", "crowd-motion/symmetric", "drones/mlp/128"]
-FULL = [*PAIRS, "drones/mlp/128"]
+# The default networks with the symmetric embedding, on populations x particles.
+BATCHES = ["16x16", "4x64", "64x128"]
+TUNED = [f"{problem}/tuned/{batch}" for problem in PROBLEMS for batch in BATCHES]
+QUICK = ["systemic-risk/moments", "crowd-motion/symmetric", TUNED[0], "drones/mlp/128"]
+FULL = [*PAIRS, *TUNED, "drones/mlp/128"]
 # The full form has these too on a GPU.
 LARGE = [
     "systemic-risk/moments/100000",
@@ -104,11 +108,12 @@ class Bench:
             yield {"peer": command[1], "error": f"exit code {process.returncode}"}
 
     def measure(self, case: str) -> Row:
-        command = [self.args.binary, "bench", case, "--json", "--quiet"]
+        command = [self.args.binary, "bench", *selection(case), "--json", "--quiet"]
         command += ["--device", self.args.device, "--sample", str(self.sample)]
         ours, *_ = self.rows(command)
         if "error" in ours:
             return {"case": case, "faults": ["torchmfc failed"], "peers": []}
+        ours["case"] = case
         device = ours["device"].partition(":")[0]
         peers: list[Row] = []
         for library, modes in MODES[device].items():
@@ -118,6 +123,15 @@ class Bench:
                 command = [sys.executable, script, case, str(self.sample)]
                 peers += self.rows([*command, "--device", device, "--mode", *modes])
         return compared(ours, peers, *TOLERANCES[device])
+
+
+def selection(case: str) -> list[str]:
+    """The arguments that give `torchmfc bench` a case."""
+    if found := re.fullmatch(r"(.+)/tuned/(\d+)x(\d+)", case):
+        problem, populations, particles = found.groups()
+        case = f"{problem}/symmetric/{particles}"
+        return [case, "--preset", "tuned", "--populations", populations]
+    return [case]
 
 
 def compared(ours: Row, peers: list[Row], loss: float, gradient: float) -> Row:
@@ -161,13 +175,21 @@ def table(rows: list[Row]) -> str:
     )
 
 
-def summary(rows: list[Row]) -> Row:
-    ratios = [row["ratio"] for row in rows if "ratio" in row and row["case"] in PAIRS]
-    peers = [peer for row in rows for peer in row["peers"] if "error" not in peer]
+def overall(rows: list[Row], cases: list[str]) -> Row:
+    ratios = [row["ratio"] for row in rows if "ratio" in row and row["case"] in cases]
     return {
-        "pairs": len(ratios),
+        "timed": len(ratios),
+        "of": len(cases),
         "geometric_mean": statistics.geometric_mean(ratios) if ratios else None,
         "lowest": min(ratios, default=None),
+    }
+
+
+def summary(rows: list[Row]) -> Row:
+    peers = [peer for row in rows for peer in row["peers"] if "error" not in peer]
+    return {
+        "paper": overall(rows, PAIRS),
+        "tuned": overall(rows, TUNED),
         "loss_error": max((peer["loss_error"] for peer in peers), default=None),
         "gradient_error": max((peer["gradient_error"] for peer in peers), default=None),
     }
@@ -178,11 +200,12 @@ def report(rows: list[Row], total: Row) -> None:
         return
     print("Milliseconds an iteration. The ratio is the fastest peer's time over ours.")
     print(f"\n{table(rows)}\n")
-    if total["pairs"]:
-        print(
-            f"Over {total['pairs']} of the {len(PAIRS)} pairs, the ratios' geometric mean "
-            f"is {total['geometric_mean']:.2f} and the lowest is {total['lowest']:.2f}."
-        )
+    for preset in ("paper", "tuned"):
+        if (ratios := total[preset])["timed"]:
+            print(
+                f"Over {ratios['timed']} of the {ratios['of']} {preset} cases, the ratios' geometric "
+                f"mean is {ratios['geometric_mean']:.2f} and the lowest is {ratios['lowest']:.2f}."
+            )
     print(
         f"From the same weights and noise, no peer differs by over {total['loss_error']:.1e} "
         f"in the loss or {total['gradient_error']:.1e} in the gradient."
@@ -218,6 +241,8 @@ def arguments(libraries: dict[str, str]) -> argparse.Namespace:
     for case in args.cases:
         if case.partition("/")[0] not in [*PROBLEMS, "drones"]:
             parser.error(f"{case}: the peers have {', '.join(PROBLEMS)} and drones")
+        if "/tuned" in case and selection(case) == [case]:
+            parser.error(f"{case}: write PROBLEM/tuned/POPULATIONSxPARTICLES")
     return args
 
 

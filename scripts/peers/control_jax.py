@@ -7,7 +7,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from control_models import DT, MODELS, STEPS, Ops, step
+from control_models import DT, MODELS, STEPS, Ops, shaped, step
 from sample import Array, Arrays
 
 
@@ -20,16 +20,21 @@ def shares(cell: Array, cells: int) -> Array:
     return jnp.zeros(cells).at[cell.astype(jnp.int32)].add(1 / len(cell))
 
 
-OPS = Ops(jnp, jax.nn.sigmoid, lambda h, w, b: h @ w.T + b, conv, shares)
+OPS = Ops(jnp, jax.nn.sigmoid, jax.nn.silu, lambda h, w, b: h @ w.T + b, conv, shares)
 
 
 def loss(
-    name: str, embedding: str, scan: Callable[..., Any], weights: Arrays, noise: Arrays
+    name: str,
+    variant: str,
+    scales: Arrays,
+    scan: Callable[..., Any],
+    weights: Arrays,
+    noise: Arrays,
 ) -> Array:
-    model = MODELS[name](jnp.array)
+    model, noise = MODELS[name](jnp.array), shaped(variant, noise)
 
     def body(x: Array, inputs: tuple[Array, Array]) -> tuple[Array, Array]:
-        return step(OPS, model, embedding, weights, inputs[0], x, inputs[1])
+        return step(OPS, model, variant, scales, weights, inputs[0], x, inputs[1])
 
     inputs = jnp.arange(STEPS) * DT, model.shocks(noise)
     x, costs = scan(body, model.start(noise), inputs)

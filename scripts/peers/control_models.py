@@ -1,4 +1,4 @@
-"""The three bundled control problems and the paper's networks, for any array library."""
+"""The three bundled control problems under the paper's or the tuned networks, for any array library."""
 
 from __future__ import annotations
 
@@ -10,6 +10,8 @@ from typing import Any
 from sample import Array, Arrays, Layer, layers
 
 STEPS, DT = 100, 0.01
+# A case's variant is this, or an embedding for the paper's networks.
+TUNED = "tuned"
 
 
 @dataclass(frozen=True)
@@ -18,18 +20,26 @@ class Ops:
 
     xp: Any
     sigmoid: Callable[[Array], Array]
+    silu: Callable[[Array], Array]
     linear: Callable[[Array, Array, Array], Array]
     conv: Callable[[Array, Array, Array], Array]
     # The share of the particles in each cell, given each one's cell as a whole float.
     shares: Callable[[Array, int], Array]
 
 
+def mean(x: Array) -> Array:
+    return x.mean(-2, keepdims=True)
+
+
 def gap(x: Array) -> Array:
-    return x.mean(0) - x
+    return mean(x) - x
 
 
 class Model:
-    """States are [particles, dim]. A noise is [steps, 1, particles, dim], with 1 where it is shared."""
+    """States are [populations, particles, dim], and a noise has the steps before those, with 1 where it is shared.
+
+    The paper's networks have one population, and no axis for it: see `shaped`.
+    """
 
     dim: int
     bins: int
@@ -43,7 +53,7 @@ class Model:
         raise NotImplementedError
 
     def shocks(self, noise: Arrays) -> Array:
-        return DT**0.5 * self.sigma * noise["W"][:, 0]
+        return DT**0.5 * self.sigma * noise["W"]
 
     def drift(self, x: Array, u: Array) -> Array:
         return u
@@ -59,10 +69,10 @@ class SystemicRisk(Model):
     dim, bins, cnn_bins, box = 1, 5, 32, [(-0.5, 2.5)]
 
     def start(self, noise: Arrays) -> Array:
-        return 1 + 0.1 * noise["x.init"][0, 0]
+        return 1 + 0.1 * noise["x.init"][0]
 
     def shocks(self, noise: Arrays) -> Array:
-        return DT**0.5 * (0.99**0.5 * noise["W"] + 0.1 * noise["B"])[:, 0]
+        return DT**0.5 * (0.99**0.5 * noise["W"] + 0.1 * noise["B"])
 
     def drift(self, x: Array, u: Array) -> Array:
         return gap(x) + u
@@ -83,13 +93,13 @@ class PriceImpact(Model):
         self.impact = vector([1.0, 0.8])
 
     def start(self, noise: Arrays) -> Array:
-        return (self.center + self.spread * noise["x.init"] + noise["shift"])[0, 0]
+        return (self.center + self.spread * noise["x.init"] + noise["shift"])[0]
 
     def running(self, xp: Any, x: Array, u: Array) -> Array:
-        return (u * u + 0.05 * x * x - self.impact * x * u.mean(0)).sum(1).mean()
+        return (u * u + 0.05 * x * x - self.impact * x * mean(u)).sum(-1).mean()
 
     def terminal(self, x: Array) -> Array:
-        return (0.15 * x * x).sum(1).mean()
+        return (0.15 * x * x).sum(-1).mean()
 
 
 class CrowdMotion(Model):
@@ -101,16 +111,16 @@ class CrowdMotion(Model):
         self.spread = vector([0.1, 0.2])
 
     def start(self, noise: Arrays) -> Array:
-        return (self.spread * noise["x.init"] + noise["shift"])[0, 0]
+        return (self.spread * noise["x.init"] + noise["shift"])[0]
 
     def running(self, xp: Any, x: Array, u: Array) -> Array:
-        across, along = (x[:, None, k] - x[None, :, k] for k in range(2))
+        across, along = (x[..., :, None, k] - x[..., None, :, k] for k in range(2))
         kernel = xp.exp((across**2 + along**2) * (-0.5 / self.width**2))
-        crowding = 0.1 + kernel.mean(1) / (2 * pi * self.width**2)
-        return (crowding * (0.5 * (u * u).sum(1) + 1.0)).mean()
+        crowding = 0.1 + kernel.mean(-1) / (2 * pi * self.width**2)
+        return (crowding * (0.5 * (u * u).sum(-1) + 1.0)).mean()
 
     def terminal(self, x: Array) -> Array:
-        return ((x - 2.0) ** 2).sum(1).mean()
+        return ((x - 2.0) ** 2).sum(-1).mean()
 
 
 MODELS = {
@@ -156,16 +166,9 @@ def embed(ops: Ops, model: Model, embedding: str, weights: Arrays, x: Array) -> 
     return mlp(ops, net, summary.reshape(1, -1))
 
 
-def step(
-    ops: Ops,
-    model: Model,
-    embedding: str,
-    weights: Arrays,
-    t: Array,
-    x: Array,
-    shock: Array,
-) -> tuple[Array, Array]:
-    """One Euler step: the next states and this step's running cost."""
+def paper_control(
+    ops: Ops, model: Model, embedding: str, weights: Arrays, t: Array, x: Array
+) -> Array:
     xp, n = ops.xp, x.shape[0]
     inputs = [xp.broadcast_to(t, (n, 1)), x]
     if embedding != "none":
@@ -173,5 +176,53 @@ def step(
         inputs.append(xp.broadcast_to(summary, (n, summary.shape[1])))
     features = xp.concatenate(inputs, 1)
     nets = [layers(weights, f"control{k}") for k in range(model.dim)]
-    u = xp.concatenate([mlp(ops, net, features) for net in nets], 1)
-    return x + model.drift(x, u) * DT + shock, model.running(xp, x, u) * DT
+    return xp.concatenate([mlp(ops, net, features) for net in nets], 1)
+
+
+def tuned_control(
+    ops: Ops, scales: Arrays, weights: Arrays, t: Array, x: Array
+) -> Array:
+    """SiLU networks with the symmetric embedding, in standard units.
+
+    As in torchmfc, inputs that a population shares are multiplied once for all its particles.
+    """
+    xp, dim = ops.xp, x.shape[-1]
+    center, spread, within = scales["x"]
+    x, t = (x - center) / spread, (t - scales["t"][0]) / scales["t"][1]
+    means = mean(x)
+    deviations = (x - means) * (spread / within)
+
+    ((weight, bias),) = layers(weights, "embed")
+    offset = ops.linear(means, weight[:, dim:], bias)
+    features = mean(ops.silu(deviations @ weight[:, :dim].T + offset))
+
+    (weight, bias), *rest = layers(weights, "control")
+    own, shared = xp.concatenate([x, deviations], -1), 1 + 2 * dim
+    summary = xp.concatenate([means, features], -1)
+    offset = ops.linear(summary, weight[:, shared:], bias + t * weight[:, 0])
+    h = (own @ weight[:, 1:shared].T + offset).reshape(-1, len(bias))
+    for layer in rest:
+        h = ops.linear(ops.silu(h), *layer)
+    return scales["u"][1] * h.reshape(x.shape)
+
+
+def shaped(variant: str, noise: Arrays) -> Arrays:
+    return noise if variant == TUNED else {name: z[:, 0] for name, z in noise.items()}
+
+
+def step(
+    ops: Ops,
+    model: Model,
+    variant: str,
+    scales: Arrays,
+    weights: Arrays,
+    t: Array,
+    x: Array,
+    shock: Array,
+) -> tuple[Array, Array]:
+    """One Euler step: the next states and this step's running cost."""
+    if variant == TUNED:
+        u = tuned_control(ops, scales, weights, t, x)
+    else:
+        u = paper_control(ops, model, variant, weights, t, x)
+    return x + model.drift(x, u) * DT + shock, model.running(ops.xp, x, u) * DT

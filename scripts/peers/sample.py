@@ -19,6 +19,8 @@ class Sample:
     weights: Arrays
     # Each is [steps, populations, particles, components], with 1 where it does not vary.
     noise: Arrays
+    # Each is [3, components]: the center, the spread, and the spread within a population.
+    scales: Arrays
     loss: float
     gradient: Arrays
 
@@ -36,6 +38,14 @@ class Sample:
         }
 
 
+def joined(arrays: Arrays) -> Arrays:
+    """Puts the components of each vector, such as x[0] and x[1], side by side."""
+    components: dict[str, list[Array]] = {}
+    for name, array in arrays.items():
+        components.setdefault(name.partition("[")[0], []).append(array)
+    return {name: np.concatenate(each, -1) for name, each in components.items()}
+
+
 def read(path: Path) -> Sample:
     """The file is in the safetensors format, with float32 arrays only."""
     content = memoryview(path.read_bytes())
@@ -48,11 +58,9 @@ def read(path: Path) -> Sample:
         data = content[start:][slice(*entry["data_offsets"])]
         array = np.frombuffer(data, "<f4").reshape(entry["shape"])
         parts.setdefault(part, {})[name] = array.copy()
-    components: dict[str, list[Array]] = {}
-    for name, array in parts["noise"].items():
-        components.setdefault(name.partition("[")[0], []).append(array)
-    noise = {name: np.concatenate(each, -1) for name, each in components.items()}
-    return Sample(parts["weight"], noise, parts["loss"][""].item(), parts["gradient"])
+    noise, scales = joined(parts["noise"]), joined(parts.get("scale", {}))
+    loss = parts["loss"][""].item()
+    return Sample(parts["weight"], noise, scales, loss, parts["gradient"])
 
 
 def layers(weights: Arrays, net: str) -> list[Layer]:

@@ -52,7 +52,7 @@ def measure(peer: str, mode: str, build: Build, args: argparse.Namespace) -> Non
 
 def main(library: str, modes: list[str], build: Build) -> None:
     parser = argparse.ArgumentParser()
-    parser.add_argument("case", help="as given to torchmfc bench")
+    parser.add_argument("case", help="as given to scripts/bench.py")
     parser.add_argument("sample", type=Path, help="from torchmfc bench CASE --sample")
     parser.add_argument("--mode", nargs="+", choices=modes, default=modes[:1])
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")

@@ -34,7 +34,7 @@ def adam(state: Any, grads: Arrays) -> Any:
 def build(case: str, mode: str, device: str, sample: Sample) -> timing.Trainer:
     jax.config.update("jax_platforms", device)
     name, variant = case.split("/")[:2]
-    loss: Callable[..., Array] = partial(control_jax.loss, name, variant)
+    loss: Callable[..., Array] = partial(control_jax.loss, name, variant, sample.scales)
     law = jax.random.normal
     if name == "drones":
         loss, law = partial(stopping_jax.loss, variant), jax.random.uniform

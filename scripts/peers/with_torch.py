@@ -8,7 +8,7 @@ from functools import partial
 import timing
 import torch
 import torch.nn.functional as F
-from control_models import DT, MODELS, STEPS, Ops, step
+from control_models import DT, MODELS, STEPS, Ops, shaped, step
 from sample import Array, Arrays, Sample
 
 
@@ -21,7 +21,7 @@ def shares(cell: Array, cells: int) -> Array:
     return mass.new_zeros(cells).index_add(0, cell.detach().long(), mass)
 
 
-OPS = Ops(torch, torch.sigmoid, F.linear, conv, shares)
+OPS = Ops(torch, torch.sigmoid, F.silu, F.linear, conv, shares)
 
 
 def captured(iterate: Callable[[], Array]) -> Callable[[], Array]:
@@ -46,17 +46,19 @@ def build(case: str, mode: str, device: str, sample: Sample) -> timing.Trainer:
     # On a GPU that is TF32, which JAX has by default.
     torch.set_float32_matmul_precision("high" if cuda else "highest")
     tensor = partial(torch.tensor, device=device)
-    name, embedding = case.split("/")[:2]
+    name, variant = case.split("/")[:2]
     model = MODELS[name](tensor)
     weights = {k: tensor(w, requires_grad=True) for k, w in sample.weights.items()}
+    scales = {k: tensor(scale) for k, scale in sample.scales.items()}
     times = torch.arange(STEPS, device=device) * DT
-    advance: Callable[..., Array] = partial(step, OPS, model, embedding)
+    advance: Callable[..., Array] = partial(step, OPS, model, variant, scales)
     if mode == "compile":
         advance = torch.compile(advance, dynamic=False)
     optimizer = torch.optim.Adam(weights.values(), 1e-3, fused=True, capturable=cuda)
 
     def differentiate(noise: Arrays) -> Array:
         optimizer.zero_grad()
+        noise = shaped(variant, noise)
         # Otherwise the first step, whose states need no gradient, would be compiled separately.
         x, costs = model.start(noise).requires_grad_(mode == "compile"), []
         for t, shock in zip(times, model.shocks(noise)):

@@ -23,6 +23,7 @@ type Case struct {
 	Name     string
 	problem  *problem.Problem
 	settings settings.Settings
+	scales   *settings.Scales // of a control problem, once Stage has measured them
 }
 
 // Changes make a case differ from the papers'. The zero value changes nothing.
@@ -95,6 +96,7 @@ func (c *Case) Stage(ctx context.Context, e *engine.Engine) (method.Stage, error
 			return method.Stage{}, err
 		}
 		s := plan.Settings
+		c.scales = s.Scales
 		size := graph.Size{Populations: s.Populations, Particles: s.Particles}
 		return method.Stage{Name: "bench", Train: method.Sample{Program: plan.Method.Program(), Size: size}, Rate: s.LearningRate, FinalRate: s.LearningRate, LossScale: 1}, nil
 	}

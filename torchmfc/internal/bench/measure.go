@@ -50,7 +50,7 @@ func (c *Case) measure(ctx context.Context, e *engine.Engine, duration time.Dura
 	}
 	if sample.Path != "" {
 		if err := sample.Write(ctx, func(w io.Writer) error {
-			return run.Encode(w, Sample(e.Engine, stage), run.Labels{Purpose: samplePurpose})
+			return run.Encode(w, withScales(Sample(e.Engine, stage), c.scales), run.Labels{Purpose: samplePurpose})
 		}); err != nil {
 			return Row{}, fmt.Errorf("--sample: %w", err)
 		}

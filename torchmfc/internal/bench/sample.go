@@ -7,6 +7,7 @@ import (
 	"github.com/torchmfc/torchmfc/torchmfc/internal/key"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/method"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/plain"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/settings"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/torch"
 )
 
@@ -39,5 +40,19 @@ func Sample(e *plain.Engine, stage method.Stage) graph.Arrays {
 			put("gradient/"+list[i].Name, gradient)
 		}
 	})
+	return arrays
+}
+
+// withScales adds the units of the networks' inputs and outputs, if there are any. The array scale/NAME
+// holds the center, the spread and the spread within a population of a feature or a control.
+func withScales(arrays graph.Arrays, scales *settings.Scales) graph.Arrays {
+	if scales == nil {
+		return arrays
+	}
+	for _, named := range []map[string]settings.Scale{scales.Features, scales.Controls} {
+		for name, s := range named {
+			arrays["scale/"+name] = graph.Array{Shape: []int{3, 1}, Values: []float32{float32(s.Center), float32(s.Spread), float32(s.Within)}}
+		}
+	}
 	return arrays
 }
