@@ -24,5 +24,8 @@ var (
 	ErrTimeUp   error = fault.TimeUp   // TrainOptions.MaxTime is used; the same call resumes
 )
 
+// ErrInfeasible is the [ErrDiverged] of [Train] when no policy was found that meets the constraints.
+var ErrInfeasible = fault.Diverged.Errorf("infeasible")
+
 // ErrNoRun is the [ErrInput] of [OpenRun] for a folder that holds no run.
 var ErrNoRun = run.ErrNoRun

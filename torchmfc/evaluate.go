@@ -41,11 +41,14 @@ type Evaluation struct {
 	GapStderr *float64 `json:"gap_stderr,omitempty"`
 
 	// Baseline is the cost of zero control, or of never stopping early, and Gain is Baseline - Cost
-	// on the same noise. They are nil if the baseline is not finite.
+	// on the same noise. They are nil if the baseline is not finite, or the problem has constraints.
 	Baseline       *float64 `json:"baseline,omitempty"`
 	BaselineStderr *float64 `json:"baseline_stderr,omitempty"`
 	Gain           *float64 `json:"gain,omitempty"`
 	GainStderr     *float64 `json:"gain_stderr,omitempty"`
+
+	// Constraints says how well each of the problem's constraints is kept. The cost holds no penalty for them.
+	Constraints []Constraint `json:"constraints,omitempty"`
 
 	// Refinement is how far the cost moves on shorter Euler steps. It is nil unless a state is written with d.
 	Refinement *Refinement `json:"refinement,omitempty"`
@@ -68,6 +71,25 @@ type Refinement struct {
 	Mean     float64 `json:"mean"`
 	Stderr   float64 `json:"stderr"`
 }
+
+// Constraint is how well a policy keeps one constraint, in the constraint's own units. A case is one step of one
+// particle, of one population, or of the mean over all populations, whichever the constraint is about.
+type Constraint struct {
+	Name string `json:"name"`
+	// Violation is the excess over the limit that 99% of the cases stay within or, if it is larger, the mean excess at
+	// the worst step. The constraint Holds if that is within Tolerance.
+	Violation float64 `json:"violation"`
+	Tolerance float64 `json:"tolerance"`
+	Holds     bool    `json:"holds"`
+	// Worst is the largest excess that was seen, and Share the share of the cases whose excess is above Tolerance.
+	Worst float64 `json:"worst"`
+	Share float64 `json:"share"`
+	// Price is how fast the optimal cost falls as the constraint is loosened at all steps. A typed feedback has none.
+	Price *float64 `json:"price,omitempty"`
+}
+
+// String describes all but the name.
+func (c Constraint) String() string { return result.Constraint(c).String() }
 
 // Figure is a named mean with its standard error.
 type Figure struct {
@@ -139,6 +161,12 @@ func publicEvaluation(v *result.Evaluation, device, engine string) *Evaluation {
 	}
 	if r := v.Refinement; r != nil {
 		result.Refinement = &Refinement{r.Substeps, r.Mean, r.Stderr}
+	}
+	for _, c := range v.Constraints {
+		if c.Price != nil {
+			c.Price = new(*c.Price)
+		}
+		result.Constraints = append(result.Constraints, Constraint(c))
 	}
 	if v.Optimal != nil {
 		result.Optimal = new(*v.Optimal)

@@ -51,7 +51,7 @@ type Result struct {
 	Iterations    int `json:"iterations"`
 	BestIteration int `json:"best_iteration"`
 	// Stopped is the verdict: "converged" or "unsettled"; "settled" for a warm start that gains nothing
-	// more; or "completed" for a schedule of fixed length, which makes no claim.
+	// more; "completed" for a schedule of fixed length, which makes no claim; or "infeasible".
 	Stopped string `json:"stopped"`
 	// Evidence is what the verdict rests on, and Advice what to try if it is "unsettled".
 	Evidence *Evidence `json:"evidence,omitempty"`

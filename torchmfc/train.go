@@ -14,6 +14,7 @@ import (
 	"github.com/torchmfc/torchmfc/torchmfc/internal/output"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/policy"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/report"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/result"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/run"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/train"
 )
@@ -63,6 +64,7 @@ type Progress struct {
 // it exactly, or returns at once if it is finished; a larger Iterations carries on. A folder that
 // holds a different run, or that another call is writing, is refused.
 //
+// If a constraint cannot be met, Train returns the run together with [ErrInfeasible].
 // When ctx ends, Train saves a checkpoint and returns an error that wraps the cause.
 func Train(ctx context.Context, p *Problem, o TrainOptions) (*Run, error) {
 	r, err := p.complete(ctx, request{o.Settings, o.Hardware, o.ValidateEvery, o.CheckpointEvery, duration(o.MaxTime), o.NoReport, o.TensorBoard})
@@ -87,7 +89,10 @@ func Train(ctx context.Context, p *Problem, o TrainOptions) (*Run, error) {
 			return nil, err
 		}
 	}
-	return &Run{run: trained}, nil
+	if trained.Result.Stopped == result.Infeasible {
+		err = fmt.Errorf("%w: %s", ErrInfeasible, trained.Result.Advice)
+	}
+	return &Run{run: trained}, err
 }
 
 // writeReport writes a run's page unless it has one. Only the end of ctx is an error, since the

@@ -99,6 +99,9 @@ func writeEvaluation(w io.Writer, p *torchmfc.Problem, v *torchmfc.Evaluation) {
 			row("  "+term.Name, term.Mean, term.Stderr, "")
 		}
 	}
+	for _, c := range v.Constraints {
+		fmt.Fprintf(w, "constraint %s\t%s\n", c.Name, c)
+	}
 	if v.Baseline != nil && v.Gain != nil {
 		baseline := "zero control"
 		if p.Kind() == torchmfc.Stopping {

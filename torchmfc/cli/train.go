@@ -60,10 +60,10 @@ problem's [train] section, and failing that from the preset.`,
 		o.Hardware, o.Progress = givenHardware(flags, hardware), progress.update
 		r, err := torchmfc.Train(progress.attach(cmd.Context()), p, o)
 		progress.clear()
-		if err != nil {
+		if r == nil {
 			return err
 		}
-		return a.printResult(r, time.Since(start))
+		return cmp.Or(a.printResult(r, time.Since(start)), err)
 	}
 	return cmd
 }

@@ -21,7 +21,7 @@ func (m *model) checkGradientPaths() error {
 	steered := m.steered()
 	smooth := cmp.Or(m.smoothed(slices.Repeat([]float64{1}, len(steered)), 0), m.open)
 	var costs []*graph.Node
-	for _, term := range smooth.Costs {
+	for _, term := range slices.Concat(smooth.Costs, smooth.Constraints) {
 		costs = append(costs, term.Value)
 	}
 	reached, vars := smooth.Upstream(true, costs...), m.vars()
@@ -45,7 +45,7 @@ func (m *model) checkGradientPaths() error {
 			}
 		}
 	}
-	return nil
+	return m.checkConstraintPaths(smooth)
 }
 
 // summands splits a sum, or a constant multiple of one, into its parts.

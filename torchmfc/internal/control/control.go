@@ -3,6 +3,8 @@
 package control
 
 import (
+	"slices"
+
 	"github.com/torchmfc/torchmfc/torchmfc/internal/exact"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/fault"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
@@ -45,10 +47,11 @@ type learner struct {
 	preset    preset
 	embedding embedding
 	// prefix begins the name of each weight, so that several policies can meet on one model.
-	prefix   string
-	feedback feedback
-	output   *graph.Layer // of the control network, if there is only one
-	program  *graph.Program
+	prefix      string
+	feedback    feedback
+	output      *graph.Layer // of the control network, if there is only one
+	program     *graph.Program
+	multipliers multipliers
 	// exact is the solution for the settings' number of particles, or nil.
 	exact *exact.LQ
 }
@@ -57,7 +60,7 @@ func (m *model) learner(prefix string, s settings.Settings) *learner {
 	m.open.Float64 = s.Scales.Float64
 	l := &learner{model: m, settings: s, preset: presets[s.Preset], embedding: embeddings[s.Embedding], prefix: prefix}
 	l.feedback = l.overActive(l.network())
-	l.program = l.under(l.feedback)
+	l.program, l.multipliers = l.under(l.feedback), l.newMultipliers()
 	return l
 }
 
@@ -86,6 +89,9 @@ func (m *model) checkScales(scales *settings.Scales) error {
 	}
 	if !same {
 		return fault.Input.Errorf("the problem's observed values or controls differ from those that the policy was trained with")
+	}
+	if len(scales.Limits) != len(m.Constraints) || slices.ContainsFunc(m.Constraints, func(c problem.Constraint) bool { return scales.Limits[c.Name].Knots == 0 }) {
+		return fault.Input.Errorf("the problem's constraints differ from those that the policy was trained with")
 	}
 	return nil
 }

@@ -26,6 +26,10 @@ func Draft(p *problem.Problem, s settings.Settings) (settings.Settings, bool) {
 	for _, v := range m.vars() {
 		s.Scales.Controls[v.Name] = settings.Scale{Spread: r.Float64()}
 	}
+	s.Scales.Limits = map[string]settings.Limit{}
+	for _, c := range m.Constraints {
+		s.Scales.Limits[c.Name] = settings.Limit{Reach: 1 + r.Float64(), Price: 1 + r.Float64(), Knots: m.knots(c)}
+	}
 	if complete := embeddings[s.Embedding].complete; complete != nil && complete(m, &s) != nil {
 		return s, false
 	}

@@ -74,6 +74,9 @@ func (l *learner) Evaluate(ctx context.Context, e *plain.Engine, w plain.Weights
 	}
 	size.Populations = cmp.Or(size.Populations, l.sizeFor(size.Particles, evaluationWork/l.networkCost(), evaluationPopulations).Populations)
 	v, err := l.evaluate(ctx, e, l.feedback, w, size, l.embedding.fixedSize, seed)
+	if err == nil {
+		v.Constraints, err = l.constraints(ctx, e, w, size, key.Key{Seed: seed, Purpose: key.Evaluation})
+	}
 	if err == nil && v.Gain != nil && v.Gain.Mean < 0 {
 		zerolog.Ctx(ctx).Warn().Msg("the policy costs more than zero control; if training is complete, try a lower --learning-rate, more --populations, or bounds on the controls")
 	}
@@ -96,7 +99,11 @@ func Simulate(ctx context.Context, e *plain.Engine, p *problem.Problem, assignme
 	if failure := e.Session.Try(func() { err = trial.checkStepUnder(f, nil) }); failure != nil || err != nil {
 		return nil, cmp.Or(failure, err)
 	}
-	return m.evaluate(ctx, e, f, nil, size, false, seed)
+	v, err := m.evaluate(ctx, e, f, nil, size, false, seed)
+	if err == nil {
+		v.Constraints, err = m.typedConstraints(ctx, e, f, size, key.Key{Seed: seed, Purpose: key.Evaluation})
+	}
+	return v, err
 }
 
 // choosePrecision turns to float64 if a feedback needs it. A policy that was trained without may, after --set.
@@ -145,7 +152,7 @@ func (m *model) evaluate(ctx context.Context, e *plain.Engine, f feedback, w pla
 		return nil, err
 	}
 	idle := samples.Total()
-	if baseline := result.Estimated(idle); graph.Finite(baseline.Mean) && len(idle) == len(v.Samples) {
+	if baseline := result.Estimated(idle); graph.Finite(baseline.Mean) && len(idle) == len(v.Samples) && len(m.Constraints) == 0 {
 		floats.Sub(idle, v.Samples)
 		v.Baseline, v.Gain = &baseline, new(result.Estimated(idle))
 	}

@@ -10,7 +10,6 @@ import (
 
 	"github.com/torchmfc/torchmfc/torchmfc/internal/exact"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/fault"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/method"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/plain"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/problem"
@@ -64,18 +63,18 @@ func (m *model) trial(ctx context.Context, e *plain.Engine, s settings.Settings,
 	old := s.Scales
 	s = m.withDefaults(settings.Settings{Particles: s.Particles, Seed: s.Seed, Scales: old})
 	l := m.learner("", s)
-	loop := &train.Loop{State: &train.State{}, Engine: e, Weights: graph.Weights(l.program.Roots()...), Seed: ^s.SeedOrZero()}
+	loop := &train.Loop{State: &train.State{}, Engine: e, Weights: method.Weights(l), Seed: ^s.SeedOrZero()}
 	loop.Schedule = method.Fixed(l.search().Trial(trialLength, bold))
 	if err := loop.Run(zerolog.Nop().WithContext(ctx)); err != nil {
 		return nil, 0, err
 	}
-	err = m.withPilot(ctx, e.Session, s, func(p *pilot) {
+	err = m.penalised(old.Limits).withPilot(ctx, e.Session, s, func(p *pilot) {
 		idle := p.begin()
 		p.sum = l.feedback
 		maps.Copy(p.weights, p.e.Upload(loop.Weights, loop.Policy()))
 		_, cost = p.shifted(nil, 0)
 		scales = p.measure(m.open.Steps)
-		scales.Cost, scales.Float64 = max(old.Cost, idle-cost), old.Float64
+		scales.Cost, scales.Float64, scales.Limits = max(old.Cost, idle-cost), old.Float64, p.reprice(l)
 		for name, was := range old.Controls { // one that the trial hardly used may be needed later, so its scale falls only slowly
 			scales.Controls[name] = settings.Scale{Spread: max(scales.Controls[name].Spread, was.Spread/1.7)}
 		}
@@ -110,5 +109,6 @@ func moved(from, to *settings.Scales) bool {
 		}
 		return false
 	}
-	return len(from.Relaxation) != len(to.Relaxation) || far(from.Features, to.Features) || far(from.Controls, to.Controls)
+	return len(from.Relaxation) != len(to.Relaxation) || far(from.Features, to.Features) || far(from.Controls, to.Controls) ||
+		repriced(from.Limits, to.Limits)
 }

@@ -36,16 +36,21 @@ func Resolve(ctx context.Context, e *plain.Engine, p *problem.Problem, s setting
 		return s, err
 	}
 	if s.Scales == nil { // a warm start brings its own
-		if s.Scales, err = m.measureScales(ctx, e.Session, s, lq); err != nil {
+		limits, err := m.measureLimits(ctx, e.Session, s)
+		if err != nil {
 			return s, err
 		}
+		if s.Scales, err = m.penalised(limits).measureScales(ctx, e.Session, s, lq); err != nil {
+			return s, err
+		}
+		s.Scales.Limits = limits
 	}
 	if complete := embeddings[s.Embedding].complete; complete != nil {
 		if err := complete(m, &s); err != nil {
 			return s, err
 		}
 	}
-	program := m.learner("", s).program
+	program := m.learner("", s).Lagrangian()
 	if count := graph.TotalSize(graph.Weights(program.Roots()...)); count > maxWeights {
 		return s, fault.Input.Errorf("the policy would have %d weights, and the limit is %d; lower --width, --depth, the bins or, "+
 			"for the empirical embedding, --particles", count, maxWeights)

@@ -18,6 +18,7 @@ func (l *learner) paperSchedule() method.Schedule {
 	if l.exact != nil {
 		trained = l.program
 	}
+	trained, scored = l.augmented(trained, map[string]int{}), l.merit(scored)
 	return method.Fixed(method.Stage{
 		Name: "train", Train: method.Sample{Program: trained, Size: graph.Size{Populations: s.Populations, Particles: s.Particles}},
 		Validation: method.Sample{Program: scored, Size: l.sizeFor(s.Particles, validationWork/l.networkCost(), 16), Offset: l.offset()},
@@ -80,7 +81,10 @@ func (l *learner) search() *search.Search {
 				size.Populations = max(size.Populations/16, scenarios(size.Particles))
 			}
 			trained, scored := l.programs(r.Index, sampling)
-			return method.Stage{Train: method.Sample{Program: trained, Size: batch, Offset: l.offset()}, Validation: method.Sample{Program: scored, Size: size, Offset: l.offset()}}
+			return method.Stage{
+				Train:      method.Sample{Program: l.augmented(trained, r.Strained), Size: batch, Offset: l.offset()},
+				Validation: method.Sample{Program: l.merit(scored), Size: size, Offset: l.offset()}, Check: l.check(),
+			}
 		},
 	}
 	if l.exact != nil {

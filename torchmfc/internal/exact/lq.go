@@ -32,7 +32,7 @@ type LQ struct {
 // if its cost has no lower bound.
 func Solve(p *problem.Problem, particles int) (*LQ, error) {
 	c := p.Control
-	if c.Substeps > maxSubsteps || slices.ContainsFunc(c.Controls, func(a problem.Action) bool { return a.Min != nil || a.Max != nil || a.MaxNorm != nil }) {
+	if c.Substeps > maxSubsteps || len(c.Constraints) > 0 || slices.ContainsFunc(c.Controls, func(a problem.Action) bool { return a.Min != nil || a.Max != nil || a.MaxNorm != nil }) {
 		return nil, nil
 	}
 	s := readSystem(p, particles)

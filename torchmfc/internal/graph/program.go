@@ -8,6 +8,8 @@ type Program struct {
 	First, Steps int
 	States       []State
 	Costs        []Term
+	// Constraints are excesses over limits. No engine computes them: a method turns them into costs, or records them.
+	Constraints []Term
 	// Substeps, if above 1, is how many Euler steps each step holds. It serves to estimate work and memory.
 	Substeps int
 	// Float64 says that float32 is too coarse for the program.
@@ -55,7 +57,7 @@ func (p *Program) Roots() (roots []*Node) {
 	for _, s := range p.States {
 		roots = append(roots, s.Var, s.Init, s.Next)
 	}
-	for _, term := range p.Costs {
+	for _, term := range slices.Concat(p.Costs, p.Constraints) {
 		roots = append(roots, term.Value)
 	}
 	return roots
@@ -69,12 +71,15 @@ func (p *Program) Substitute(g *Graph, with map[*Node]*Node) *Program {
 // WithRoots returns the program with the moves and costs of a changed list of its [Program.Roots].
 func (p *Program) WithRoots(roots []*Node) *Program {
 	q := new(*p)
-	q.States, q.Costs = slices.Clone(p.States), slices.Clone(p.Costs)
+	q.States, q.Costs, q.Constraints = slices.Clone(p.States), slices.Clone(p.Costs), slices.Clone(p.Constraints)
 	for i := range q.States {
 		q.States[i].Next = roots[3*i+2]
 	}
 	for i := range q.Costs {
 		q.Costs[i].Value = roots[3*len(q.States)+i]
+	}
+	for i := range q.Constraints {
+		q.Constraints[i].Value = roots[3*len(q.States)+len(q.Costs)+i]
 	}
 	return q
 }

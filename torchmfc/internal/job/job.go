@@ -192,7 +192,7 @@ func (t *trainer) scheduleDone() bool { return t.state.Segment > len(t.manifest.
 func (j Job) finished(ctx context.Context) *policy.Stored {
 	r, err := policy.Open(string(j.folder()))
 	if err != nil || r.Result == nil || j.sameRun(r.Folder, r.Manifest) != nil || j.Settings.Iterations > lastTotal(r.Folder, r.Manifest) ||
-		j.moreBudget(r.Manifest) && r.Result.Stopped == result.Unsettled {
+		j.moreBudget(r.Manifest) && (r.Result.Stopped == result.Unsettled || r.Result.Stopped == result.Infeasible) {
 		return nil // a damaged policy or result is written again from the checkpoint
 	}
 	zerolog.Ctx(ctx).Info().Str("run", string(r.Folder)).Int("iterations", r.Result.Iterations).Msg("the run is already finished; a larger --iterations carries on")
@@ -301,9 +301,6 @@ func (t *trainer) save(s *train.State) error {
 func (t *trainer) conclude(ctx context.Context, e *engine.Engine) (*policy.Stored, error) {
 	s, log := t.state, zerolog.Ctx(ctx)
 	log.Info().Int("iterations", s.Iteration).Str("stopped", string(s.Verdict.Stopped)).Msg("evaluating the best policy")
-	if s.Verdict.Stopped == result.Unsettled {
-		log.Warn().Msg("training is " + result.Unsettled.Explanation() + "; " + s.Verdict.Advice)
-	}
 	if err := t.writer.SavePolicy(s.Policy()); err != nil {
 		return nil, err
 	}
@@ -315,8 +312,15 @@ func (t *trainer) conclude(ctx context.Context, e *engine.Engine) (*policy.Store
 	if err != nil {
 		return nil, fmt.Errorf("evaluating the trained policy: %w", err)
 	}
+	verdict := s.Verdict.Given(evaluation.Constraints)
+	switch {
+	case verdict.Stopped == result.Unsettled:
+		log.Warn().Msg("training is " + result.Unsettled.Explanation() + "; " + verdict.Advice)
+	case verdict.Stopped == result.Completed && verdict.Advice != "":
+		log.Warn().Msg(verdict.Advice)
+	}
 	r.Result = &run.Result{
-		Segments: s.Segment, Iterations: s.Iteration, BestIteration: s.BestIteration(), Verdict: s.Verdict, Seconds: s.Seconds,
+		Segments: s.Segment, Iterations: s.Iteration, BestIteration: s.BestIteration(), Verdict: verdict, Seconds: s.Seconds,
 		Device: e.Device(), Engine: e.Name(), Evaluation: evaluation,
 	}
 	return r, t.writer.SaveResult(r.Result)

@@ -5,6 +5,7 @@ import (
 	"context"
 
 	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/key"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/plain"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/problem"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/result"
@@ -33,9 +34,28 @@ type Policy struct {
 	Particles int
 }
 
-// Weights returns the weights of a method's policy.
+// Check measures how well some weights keep a problem's constraints.
+type Check func(context.Context, *plain.Engine, plain.Weights, key.Key) ([]result.Constraint, error)
+
+// Priced is a method that trains the prices of constraints beside its policy.
+type Priced interface {
+	// Lagrangian is the program with one more cost for each constraint: its excess times its price.
+	Lagrangian() *graph.Program
+	// Prices has each running constraint's price per unit of time.
+	Prices() []problem.Named
+}
+
+// Lagrangian returns that of a [Priced] method, and the program of any other.
+func Lagrangian(m Method) *graph.Program {
+	if priced, ok := m.(Priced); ok {
+		return priced.Lagrangian()
+	}
+	return m.Program()
+}
+
+// Weights returns the weights of a method's policy, and of its prices.
 func Weights(m Method) []*graph.Weight {
-	roots := m.Program().Roots()
+	roots := Lagrangian(m).Roots()
 	for _, output := range m.Policy().Outputs {
 		roots = append(roots, output.Value)
 	}

@@ -53,6 +53,8 @@ type Stage struct {
 	// Validation is the stage's score, where lower is better. All starts meet the same noise, which training
 	// never sees. A stage with no validation program offers no weights as the policy.
 	Validation Sample
+	// Check, if set, measures the constraints under the weights that the best start keeps.
+	Check Check
 	// Keep says which of its weights a start offers as the policy.
 	Keep Keep
 
@@ -109,6 +111,8 @@ type Start struct {
 type Outcome struct {
 	// Scores has the starts with a finite score, best first.
 	Scores []Score `json:"scores,omitempty"`
+	// Constraints is the result of the stage's check.
+	Constraints []result.Constraint `json:"constraints,omitempty"`
 	// Noise is the share of the gradient's mean square that is sampling noise, and OwnNoise the share that
 	// is due to the particles' own noise alone.
 	Noise    float64 `json:"noise,omitempty"`

@@ -40,30 +40,18 @@ func Coupled(p *graph.Program) bool { return len(graph.Find(graph.OverallMean, p
 // steps, so that two policies meet the same noise. If ctx ends, it returns the cause.
 func (e *Engine) Measure(ctx context.Context, p *graph.Program, w Weights, size graph.Size, k key.Key) (Samples, error) {
 	coupled := Coupled(p)
-	batches, batch := e.batches(p, size)
 	samples := make(Samples, len(p.Costs))
 	var likelihood []float64
-	err := e.Session.Try(func() {
-		sim := e.Bind(p, batch)
-		defer sim.Free()
-		for range batches {
-			if ctx.Err() != nil {
-				e.Session.Fail(context.Cause(ctx))
+	err := e.Record(ctx, p, w, size, k, nil, func(sim *Simulation, r Result) {
+		for _, ratio := range sim.Likelihood {
+			likelihood = append(likelihood, float64(ratio))
+		}
+		for i, term := range r.Terms {
+			if values := term.Float64s(); coupled {
+				samples[i] = append(samples[i], stat.Mean(values, nil))
+			} else {
+				samples[i] = append(samples[i], values[:min(len(values), size.Populations-len(samples[i]))]...)
 			}
-			sim.Draw(k)
-			k.Index++
-			for _, ratio := range sim.Likelihood {
-				likelihood = append(likelihood, float64(ratio))
-			}
-			e.Inference(func() {
-				for i, term := range sim.Run(w).Terms {
-					if values := term.Float64s(); coupled {
-						samples[i] = append(samples[i], stat.Mean(values, nil))
-					} else {
-						samples[i] = append(samples[i], values[:min(len(values), size.Populations-len(samples[i]))]...)
-					}
-				}
-			})
 		}
 	})
 	for _, term := range samples {
@@ -72,6 +60,23 @@ func (e *Engine) Measure(ctx context.Context, p *graph.Program, w Weights, size 
 		}
 	}
 	return samples, err
+}
+
+// Record runs the batches of [Engine.Measure], records the given nodes, and has read look at each result.
+func (e *Engine) Record(ctx context.Context, p *graph.Program, w Weights, size graph.Size, k key.Key, record []*graph.Node, read func(*Simulation, Result)) error {
+	batches, batch := e.batches(p, size)
+	return e.Session.Try(func() {
+		sim := e.Bind(p, batch, record...)
+		defer sim.Free()
+		for range batches {
+			if ctx.Err() != nil {
+				e.Session.Fail(context.Cause(ctx))
+			}
+			sim.Draw(k)
+			k.Index++
+			e.Inference(func() { read(sim, sim.Run(w)) })
+		}
+	})
 }
 
 // reweight turns samples with likelihood ratios into ones whose plain mean and variance can be used.

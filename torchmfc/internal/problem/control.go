@@ -39,6 +39,7 @@ func (l *loader) control() {
 	l.states(states)
 	l.costs()
 	l.exit()
+	l.constraints()
 	l.buildStep()
 	l.refuseControlledDraws()
 	l.policy(states)
@@ -147,6 +148,14 @@ func terms(e *entry) []*entry {
 	return e.children()
 }
 
+// termName returns an entry's name, with a prefix if one of the others has it too.
+func termName(e *entry, others []*entry, prefix string) string {
+	if slices.ContainsFunc(others, func(o *entry) bool { return o.name == e.name }) {
+		return prefix + e.name
+	}
+	return e.name
+}
+
 var runningCost = context{"a running cost", formula.Increments | formula.Quantile}
 
 func (l *loader) cost(e *entry, c context) *graph.Node {
@@ -166,20 +175,14 @@ func (l *loader) costs() {
 	if len(running)+len(terminal) == 0 && !l.exits() {
 		section.key.Failf("a control problem needs a running or a terminal cost")
 	}
-	name := func(e *entry, others []*entry, prefix string) string {
-		if slices.ContainsFunc(others, func(o *entry) bool { return o.name == e.name }) {
-			return prefix + e.name
-		}
-		return e.name
-	}
 	for _, e := range running {
 		value := l.cost(e, runningCost)
-		term := graph.Term{Name: name(e, terminal, "running."), Value: l.g.Mul(value, l.get("dt").Nodes[0])}
+		term := graph.Term{Name: termName(e, terminal, "running."), Value: l.g.Mul(value, l.get("dt").Nodes[0])}
 		l.Control.Costs = append(l.Control.Costs, term)
 	}
 	for _, e := range terminal {
 		value := l.cost(e, context{"a terminal cost", future | formula.Quantile})
-		l.Control.Costs = append(l.Control.Costs, graph.Term{Name: name(e, running, "terminal."), Value: value, Final: true})
+		l.Control.Costs = append(l.Control.Costs, graph.Term{Name: termName(e, running, "terminal."), Value: value, Final: true})
 	}
 }
 

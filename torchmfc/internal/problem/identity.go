@@ -29,7 +29,7 @@ func (l *loader) hash() string {
 			fmt.Fprintln(h, picture.Name, picture.Value.Values)
 		}
 	}
-	for _, section := range []string{"noise", "common_noise", "let", "state", "control", "cost", "policy", "init", "move"} {
+	for _, section := range []string{"noise", "common_noise", "let", "state", "control", "cost", "policy", "init", "move", "constraint"} {
 		if e := l.root.child(section); len(e.table) > 0 {
 			writeCanonical(h, e)
 		}

@@ -91,7 +91,7 @@ func (l *loader) header() {
 		format.at.Failf("this version of torchmfc reads format %d only", Format)
 	}
 	keys := []string{"format", "kind", "name", "description", "params", "time", "common_noise", "data", "let", "cost", "report", "train"}
-	controlKeys, stoppingKeys := []string{"noise", "state", "control", "policy"}, []string{"space", "init", "move"}
+	controlKeys, stoppingKeys := []string{"noise", "state", "control", "constraint", "policy"}, []string{"space", "init", "move"}
 	l.root.only(slices.Concat(keys, controlKeys, stoppingKeys)...)
 	kind := l.root.child("kind")
 	if !kind.present() {
@@ -103,7 +103,9 @@ func (l *loader) header() {
 		foreign = controlKeys
 	}
 	for _, key := range foreign {
-		if e := l.root.child(key); e.present() {
+		if e := l.root.child(key); e.present() && key == "constraint" {
+			e.key.Failf("constraints are for control problems; in a finite stopping problem, write a penalty in [cost]")
+		} else if e.present() {
 			e.key.Failf("a %s problem has no [%s]", l.Kind, key)
 		}
 	}

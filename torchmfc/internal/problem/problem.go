@@ -67,6 +67,8 @@ type Control struct {
 	Controls []Action
 	// Costs has the running terms, already multiplied by dt, and the terminal ones. Names are unique.
 	Costs []graph.Term
+	// Constraints has the running ones, and then the terminal ones. Names are unique.
+	Constraints []Constraint
 
 	// Observe is what the policy sees, and Embed what the population summary is built from.
 	// Both have their defaults filled in. Every entry of Embed varies over particles; it may be empty.
@@ -83,7 +85,7 @@ type Control struct {
 
 // ControlProgram returns a control problem as a new program, in which the controls are still variables.
 func (p *Problem) ControlProgram() *graph.Program {
-	program := &graph.Program{Steps: p.Steps, Substeps: p.Control.Substeps, Costs: slices.Clone(p.Control.Costs)}
+	program := &graph.Program{Steps: p.Steps, Substeps: p.Control.Substeps, Costs: slices.Clone(p.Control.Costs), Constraints: p.Control.excesses()}
 	for _, s := range p.Control.States {
 		program.States = append(program.States, s.State)
 	}

@@ -33,6 +33,8 @@ type Evaluation struct {
 	Optimal *float64  `json:"optimal,omitempty"`
 	Gap     *Estimate `json:"gap,omitempty"`
 
+	Constraints []Constraint `json:"constraints,omitempty"`
+
 	// Refinement is nil unless a state is written with d.
 	Refinement *Refinement `json:"refinement,omitempty"`
 	// Float64 says that the simulation ran in float64, on the plain engine.

@@ -15,6 +15,8 @@ const (
 	Settled   Reason = "settled"   // further training from a warm start gained nothing, and no other start was tried
 	Unsettled Reason = "unsettled" // the budget ran out before the evidence allowed Converged
 	Diverged  Reason = "diverged"
+	// Infeasible says that a constraint is violated, and that a stiffer penalty no longer lowers the violation.
+	Infeasible Reason = "infeasible"
 )
 
 // Explanation says the reason in words.
@@ -28,6 +30,8 @@ func (r Reason) Explanation() string {
 		return "the schedule is complete"
 	case Diverged:
 		return "training diverged"
+	case Infeasible:
+		return "infeasible, since no policy was found that meets the constraints"
 	default: // runs of format 1 say "limit"
 		return "unsettled, so the policy may be far from the optimum"
 	}

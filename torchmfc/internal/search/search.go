@@ -34,6 +34,8 @@ type Round struct {
 	Batch graph.Size
 	Work  float64 // of one start
 	Scale float64 // the size of the cost so far
+	// Strained counts, for each constraint, the earlier rounds that ended with it unmet.
+	Strained map[string]int
 }
 
 // Search describes a method's training to the schedule.
@@ -80,7 +82,8 @@ func (s *Search) Schedule() method.Schedule {
 			r.batch, r.round = s.Grow(s.First, 0.5), s.Prelude
 		}
 		if s.Iterations > 0 {
-			return result.Verdict{Stopped: result.Completed}, r.fixed()
+			err := r.fixed()
+			return r.completed(), err
 		}
 		return r.open()
 	}}
@@ -123,10 +126,14 @@ type run struct {
 	spent  float64
 	scale  float64 // the size of the cost, by which tolerances go
 	last   method.Outcome
+	checks [][]result.Constraint // of each round
 }
 
 func (r *run) stage(name string, batch graph.Size, length int) method.Stage {
-	stage := r.Stage(Round{r.round, batch, float64(length) * r.Work(batch), r.scale})
+	stage := r.Stage(Round{r.round, batch, float64(length) * r.Work(batch), r.scale, r.strained()})
+	if name == screening {
+		stage.Check = nil
+	}
 	stage.Name, stage.Iterations, stage.Starts, stage.Keep = name, length, r.starts, method.KeepImproved
 	stage.Optimiser, stage.Beta1, stage.Beta2, stage.Probe = method.SOAP, 0.9, 0.95, true
 	stage.Rate, stage.FinalRate, stage.Warmup, stage.LossScale = r.Rate, r.Rate/1000, min(length/10, 20), 1/r.scale
@@ -173,7 +180,7 @@ func (r *run) screen(length, keep int) error {
 // next trains one round.
 func (r *run) next(length, keep int) error {
 	err := r.play(fmt.Sprint("round ", r.round+1), length, keep)
-	r.round++
+	r.round, r.checks = r.round+1, append(r.checks, r.last.Constraints)
 	return err
 }
 
@@ -224,7 +231,7 @@ func (r *run) open() (result.Verdict, error) {
 			work /= growth
 		}
 		verdict, final := r.verdict()
-		if r.round > r.Prelude && (final || r.spent+work > r.budget()) {
+		if verdict, final = r.constrain(verdict, final, r.spent+work > r.budget()); final && r.round > r.Prelude {
 			return verdict, nil
 		}
 		r.recruit()

@@ -71,6 +71,18 @@ type Scales struct {
 	Relaxation []float64 `json:"relaxation,omitempty"`
 	// Margins has the spread between the two sides of each comparison that the controls can move.
 	Margins []float64 `json:"margins,omitempty"`
+	// Limits has the scales of each constraint, by its name.
+	Limits map[string]Limit `json:"limits,omitempty"`
+}
+
+// Limit holds the scales of a constraint.
+type Limit struct {
+	// Reach is how far an ordinary policy moves the excess, and Tolerance the violation that counts as none.
+	Reach     float64 `json:"reach"`
+	Tolerance float64 `json:"tolerance"`
+	// Price is the typical price where the constraint binds. It has a weight of its own at Knots times.
+	Price float64 `json:"price"`
+	Knots int     `json:"knots"`
 }
 
 // Scale says where a quantity lies and how far it strays.

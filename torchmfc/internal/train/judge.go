@@ -106,6 +106,18 @@ func (l *Loop) judge(ctx context.Context) (cost float64, err error) {
 	if l.stage.Keep == method.KeepBest && cost-*best.KeptCost > blowUp*max(math.Abs(*best.KeptCost), 1/cmp.Or(l.stage.LossScale, 1)) {
 		return cost, l.diverged("the validation cost rose from %.4g to %.4g", *best.KeptCost, cost)
 	}
+	if l.stage.Check != nil {
+		if err := l.crew.each(func(r *runner) (err error) {
+			if r == best {
+				kept := r.engine.Upload(l.Weights, r.kept)
+				defer kept.Free()
+				outcome.Constraints, err = l.stage.Check(ctx, r.engine, kept, l.validationKey())
+			}
+			return err
+		}); err != nil {
+			return 0, err
+		}
+	}
 	l.Starts = nil
 	for _, r := range ranked {
 		l.Starts = append(l.Starts, r.start)

@@ -1,0 +1,63 @@
+package search
+
+import (
+	"github.com/torchmfc/torchmfc/torchmfc/internal/result"
+)
+
+// margin is the share of its tolerance within which a violation must be, so that it holds on other noise too.
+const margin = 0.75
+
+// strained returns how many rounds have ended with each constraint unmet, by name. It is nil in a trial.
+func (r *run) strained() map[string]int {
+	if r.round < 0 {
+		return nil
+	}
+	counts := map[string]int{}
+	for _, round := range r.checks {
+		for _, c := range round {
+			if c.Violation > margin*c.Tolerance {
+				counts[c.Name]++
+			}
+		}
+	}
+	return counts
+}
+
+// stuck reports whether a constraint is far from holding, although each of so many last rounds raised its penalty.
+// Such a round left more than the given share of the violation.
+func (r *run) stuck(rounds int, share float64) bool {
+	if len(r.checks) <= rounds {
+		return false
+	}
+	last := r.checks[len(r.checks)-rounds-1:]
+	for i, c := range last[rounds] {
+		stuck := c.Violation > 3*c.Tolerance
+		for k := range rounds {
+			stuck = stuck && last[k+1][i].Violation > share*last[k][i].Violation
+		}
+		if stuck {
+			return true
+		}
+	}
+	return false
+}
+
+// constrain revises a verdict that went by the cost alone. spent says that the budget allows no further round.
+func (r *run) constrain(v result.Verdict, final, spent bool) (result.Verdict, bool) {
+	if r.stuck(2, 0.85) || spent && r.stuck(1, 0.6) {
+		v.Stopped = result.Infeasible
+		return v.Given(r.last.Constraints), true
+	}
+	for _, c := range r.last.Constraints {
+		final = final && c.Violation <= margin*c.Tolerance
+	}
+	return v.Given(r.last.Constraints), final || spent
+}
+
+// completed is the verdict on a schedule of fixed length.
+func (r *run) completed() result.Verdict {
+	if r.stuck(2, 0.85) {
+		return result.Verdict{Stopped: result.Infeasible}
+	}
+	return result.Verdict{Stopped: result.Completed}
+}
