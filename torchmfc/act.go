@@ -70,7 +70,7 @@ func (r *Run) ActIn(ctx context.Context, t float64, agents Columns, population P
 		}
 	}
 	actions := Columns{}
-	err = r.run.Use(ctx, deploy.Hardware, func(e *engine.Engine, w plain.Weights) error {
+	err = r.run.Use(ctx, deploy.Acting, func(e *engine.Engine, w plain.Weights) error {
 		var around deploy.Population
 		if members == nil {
 			around = r.typical(e.Engine, w, sample, step)

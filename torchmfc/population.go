@@ -72,7 +72,7 @@ func (r *Run) sample(ctx context.Context) (_ *trace.Trace, _ *deploy.Limits, err
 	m.lock.Lock()
 	defer m.lock.Unlock()
 	if m.sample == nil {
-		t, err := trace.Record(ctx, r.run, deploy.Hardware, trace.Request{Size: trace.SampleSize(r.run)})
+		t, err := trace.Record(ctx, r.run, deploy.Sampling, trace.Request{Size: trace.SampleSize(r.run)})
 		if err != nil {
 			return nil, nil, err
 		}

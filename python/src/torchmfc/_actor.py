@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import math
 import os
 import re
 import subprocess
@@ -36,7 +35,7 @@ class Actor:
         return Actor, (self._run,)
 
     def ask(self, question: Mapping[str, Any]) -> dict[str, list[float]]:
-        line, logged = json.dumps(question, allow_nan=False) + "\n", []
+        line, logged = json.dumps(question) + "\n", []
         with self._lock:
             try:
                 process = self._started()
@@ -114,5 +113,5 @@ def columns(table: Table) -> dict[str, list[float | None]]:
             else None
         )
         for key, part in (vector or {str(name): numbers}).items():
-            result[key] = [v if math.isfinite(v) else None for v in part.tolist()]
+            result[key] = np.where(np.isfinite(part), part, np.array(None)).tolist()
     return result

@@ -17,8 +17,12 @@ import (
 	"github.com/torchmfc/torchmfc/torchmfc/internal/torch"
 )
 
-// Hardware is where a policy acts and its sample is simulated. The CPU makes the sample the same on every machine.
-var Hardware = engine.Options{Device: string(torch.CPU)}
+var (
+	// Sampling is where a policy's sample is simulated. A GPU would draw other noise, and so give other answers.
+	Sampling = engine.Options{Device: string(torch.CPU)}
+	// Acting is where a policy acts. One step is too little work to pay for waking threads.
+	Acting = engine.Options{Device: string(torch.CPU), Engine: engine.Plain, Threads: 1}
+)
 
 // Values gives each node a value for every agent, or the one that they share. A summary that is wider than a
 // scalar, such as a histogram, has its components instead.

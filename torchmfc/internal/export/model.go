@@ -79,7 +79,7 @@ func writeONNX(ctx context.Context, r *policy.Stored, m Model, w io.Writer) erro
 // typicalSummaries returns the values of each node of the summary, step after step.
 func typicalSummaries(ctx context.Context, r *policy.Stored, d *deploy.Policy, sample *trace.Trace) (deploy.Values, error) {
 	stored := deploy.Values{}
-	return stored, r.Use(ctx, deploy.Hardware, func(e *engine.Engine, w plain.Weights) error {
+	return stored, r.Use(ctx, deploy.Acting, func(e *engine.Engine, w plain.Weights) error {
 		for step := range r.Problem.Steps {
 			for n, values := range d.Typical(e.Engine, w, sample, step).Summary {
 				stored[n] = append(stored[n], values...)

@@ -99,7 +99,7 @@ func (p *page) addSimulation(ctx context.Context, r *policy.Stored, hardware eng
 }
 
 func (p *page) addSlices(ctx context.Context, r *policy.Stored, t *trace.Trace) error {
-	return r.Use(ctx, deploy.Hardware, func(e *engine.Engine, w plain.Weights) error {
+	return r.Use(ctx, deploy.Acting, func(e *engine.Engine, w plain.Weights) error {
 		if f := slicesFigure(e.Engine, w, deploy.New(r.Problem, r.Method), t); len(f.Panels) > 0 {
 			p.Figures = append(p.Figures, f)
 		}
