@@ -27,7 +27,7 @@ type sweepFlags struct {
 	device        string
 	jobs, threads int
 	maxTime       time.Duration
-	list          bool
+	list, chain   bool
 	force         *bool
 }
 
@@ -53,6 +53,7 @@ Each point gets a run folder in DIR, and a row in DIR/summary.csv. The same comm
 	flags.StringVar(&f.out, "out", "", "the sweep's folder")
 	flags.StringVar(&f.index, "index", "", "train only point `I`, counted from 0, or all (default: this task's index in a Slurm array or Kubernetes Indexed Job, else all)")
 	flags.BoolVar(&f.list, "list", false, "print one line for each point, and train nothing")
+	flags.BoolVar(&f.chain, "chain", false, "start each point from the policy of the one before it on an axis of [params]")
 	flags.StringVar(&f.device, "device", "auto", "cpu, cuda:I, or auto or cuda for every GPU")
 	flags.IntVar(&f.jobs, "jobs", 0, "points that run at once (default: one for each GPU, or 1)")
 	flags.IntVar(&f.threads, "threads", 0, "CPU threads for each point (default: an equal share)")
@@ -82,6 +83,9 @@ func (a *app) sweep(cmd *cobra.Command, path string, f sweepFlags) error {
 	if err != nil {
 		return err
 	}
+	if f.chain && len(points) < len(grid.Points) {
+		return fault.Input.Errorf("--chain trains the points in order, so one command must have them all; add --index all")
+	}
 	workers, err := f.workers(len(points))
 	if err != nil {
 		return err
@@ -96,7 +100,7 @@ func (a *app) sweep(cmd *cobra.Command, path string, f sweepFlags) error {
 		ctx, cancel = context.WithTimeoutCause(ctx, f.maxTime, fault.TimeUp.Errorf("--max-time is used; the same command resumes"))
 		defer cancel()
 	}
-	rows, failure := grid.Run(ctx, points, sweep.Options{Out: f.out, Train: []string{self, "train"}, Workers: workers, Force: *f.force})
+	rows, failure := grid.Run(ctx, points, sweep.Options{Out: f.out, Train: []string{self, "train"}, Workers: workers, Force: *f.force, Chain: f.chain})
 	if rows != nil {
 		if err := a.printSweep(rows[points[0].Index:][:len(points)], filepath.Join(f.out, sweep.SummaryFile)); err != nil {
 			return err

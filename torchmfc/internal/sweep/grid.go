@@ -40,6 +40,9 @@ type Point struct {
 	Name   string   `json:"run"`    // of its run folder; it stays the same when values are added to an axis
 	Values []string `json:"values"` // one for each axis
 	Args   []string `json:"args"`   // for `torchmfc train`
+
+	// neighbour is the point one value earlier on the last axis of parameters that has an earlier one, or -1.
+	neighbour int
 }
 
 // setting is one key of the file.
@@ -214,11 +217,14 @@ func expand(settings []setting) (*Grid, error) {
 		}
 	}
 	for index := range count {
-		p, stride := Point{Index: index}, count
+		p, stride := Point{Index: index, neighbour: -1}, count
 		for _, s := range settings {
 			stride /= len(s.values)
 			value := s.values[index/stride%len(s.values)]
 			p.Args = append(p.Args, s.prefix+value)
+			if strings.HasPrefix(s.prefix, "--set=") && value != s.values[0] {
+				p.neighbour = index - stride
+			}
 			if s.isAxis {
 				p.Values = append(p.Values, value)
 			}

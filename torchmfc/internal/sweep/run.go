@@ -38,6 +38,7 @@ type Options struct {
 	Train   []string   // the command that trains a point, before its arguments
 	Workers [][]string // for each point that may run at once, the flags that place it, such as its --device
 	Force   bool       // allows replacing a summary or a record that no sweep wrote
+	Chain   bool       // starts each point from the policy of its neighbour; the points must be the whole grid
 }
 
 // Run trains the given points of the grid, and writes the summary of all its points, which it also
@@ -52,19 +53,26 @@ func (g *Grid) Run(ctx context.Context, points []Point, o Options) (rows []Row, 
 	if err := o.checkFiles(points); err != nil {
 		return nil, err
 	}
-	queue := make(chan int, len(points))
+	queue, outcomes := make(chan int, len(points)), make([]outcome, len(points))
 	for i := range points {
 		queue <- i
+		outcomes[i].done = make(chan struct{})
 	}
 	close(queue)
-	failures := make([]error, len(points))
 	var workers sync.WaitGroup
 	for _, placement := range o.Workers {
 		workers.Go(func() {
 			for i := range queue {
-				if failures[i] = context.Cause(ctx); failures[i] == nil {
-					failures[i] = g.train(ctx, points[i], placement, o)
+				var from []string
+				var err error
+				if o.Chain {
+					from, err = g.chained(points[i], outcomes, o.Out)
 				}
+				if err = cmp.Or(context.Cause(ctx), err); err == nil {
+					err = g.train(ctx, points[i], slices.Concat(placement, from), o)
+				}
+				outcomes[i].err = err
+				close(outcomes[i].done)
 			}
 		})
 	}
@@ -74,7 +82,7 @@ func (g *Grid) Run(ctx context.Context, points []Point, o Options) (rows []Row, 
 		select {
 		case <-done:
 			rows, err = g.summarise(ctx, o)
-			return rows, cmp.Or(err, verdict(ctx, failures))
+			return rows, cmp.Or(err, verdict(ctx, outcomes))
 		case <-time.After(time.Minute):
 			_, _ = g.summarise(ctx, o) // A lasting failure is reported at the end.
 		}
@@ -83,9 +91,13 @@ func (g *Grid) Run(ctx context.Context, points []Point, o Options) (rows []Row, 
 
 // verdict returns the sweep's error. In order of priority that is its own interruption, a point that
 // can be resumed, or the first other failure.
-func verdict(ctx context.Context, failures []error) error {
-	total := len(failures)
-	failures = slices.DeleteFunc(failures, func(err error) bool { return err == nil })
+func verdict(ctx context.Context, outcomes []outcome) error {
+	var failures []error
+	for _, o := range outcomes {
+		if o.err != nil {
+			failures = append(failures, o.err)
+		}
+	}
 	if len(failures) == 0 {
 		return nil
 	}
@@ -93,7 +105,7 @@ func verdict(ctx context.Context, failures []error) error {
 		return err
 	}
 	first := max(0, slices.IndexFunc(failures, func(err error) bool { return errors.Is(err, fault.TimeUp) }))
-	return fmt.Errorf("%d of %d points are not done; %w", len(failures), total, failures[first])
+	return fmt.Errorf("%d of %d points are not done; %w", len(failures), len(outcomes), failures[first])
 }
 
 // maxAttempts is how often a point is started if it keeps crashing. Each attempt resumes from the last checkpoint.

@@ -210,3 +210,17 @@ func TestTasksOfAnArrayShareOneSummary(t *testing.T) {
 	tasks.Wait()
 	wantColumn(t, o, "status", "done", "done", "pending", "done")
 }
+
+func TestAChainStartsEachPointFromAFinishedNeighbour(t *testing.T) {
+	grid, o := mustLoad(t, "problem = 'p'\nparams.a = [1, 2]\nparams.b = [1, 2, 3]\nflags.seed = [1, 2]"), options(t, 3)
+	// It reports its source as its device. The point a=1,b=2,seed=1 fails.
+	o.Chain, o.Train[2] = true, `out=${2#--out=}
+for arg; do case $arg in --from=*) from=${arg#--from=}; [ -e "$from" ] || exit 2 ;; esac; done
+case $out in */a=1,b=2,seed=1) exit 3 ;; esac
+sleep 0.01; mkdir "$out"; echo "{\"device\": \"${from##*/}\"}"`
+	if _, err := grid.Run(t.Context(), grid.Points, o); !errors.Is(err, fault.Diverged) {
+		t.Errorf("got %v", err)
+	}
+	wantColumn(t, o, "device", "", "", "", "a=1,b=1,seed=2", "a=1,b=1,seed=1", "a=1,b=2,seed=2",
+		"a=1,b=1,seed=1", "a=1,b=1,seed=2", "a=2,b=1,seed=1", "a=2,b=1,seed=2", "a=2,b=2,seed=1", "a=2,b=2,seed=2")
+}
