@@ -98,8 +98,9 @@ def test_the_same_call_finds_its_run(run: torchmfc.Run) -> None:
     again = torchmfc.train(PROBLEM, data={"price": PRICES}, out=run, **QUICK)
     assert again.train_seconds == run.train_seconds
     other = torchmfc.train(
-        PROBLEM, data={"price": PRICES}, seed=1, no_report=True, **QUICK
+        PROBLEM, data={"price": PRICES}, from_=run, no_report=True, **QUICK
     )
+    assert other.settings["from"] == str(run.path)
     assert set(torchmfc.compare(run, other, populations=20).index) == {
         str(run.path),
         str(other.path),
@@ -125,6 +126,10 @@ def test_paths_series_and_act_agree(run: torchmfc.Run) -> None:
     with pytest.raises(torchmfc.InputError, match="row 1: size is NaN"):
         run.act(everyone.assign(size=None), time=1)
     assert run.act(everyone.head(1), time=1, population="typical").shape == (1, 2)
+    whole = {"x": everyone[["x[0]", "x[1]"]].to_numpy(), "y": [4, 5]}
+    np.testing.assert_allclose(
+        run.act(whole | {"size": everyone["size"]}, time=1), want, atol=1e-5
+    )
     assert run.export("one.onnx", population=everyone).stat().st_size > 0
 
 

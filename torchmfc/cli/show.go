@@ -21,7 +21,7 @@ func showCommand(a *app) *cobra.Command {
 			} else if r.Result() != nil {
 				return a.printResult(r, 0)
 			}
-			return a.print(map[string]any{"problem": r.Problem().Name(), "run": r.Dir(), "settings": r.Settings()}, func(w io.Writer) {
+			return a.print(map[string]any{"problem": r.Problem().Name(), "run": r.Dir(), "settings": r.Settings(), "inputs": r.Inputs(), "outputs": r.Outputs()}, func(w io.Writer) {
 				fmt.Fprintf(w, "run\t%s\ntraining\tnot finished\n", r.Dir())
 			})
 		},

@@ -7,7 +7,7 @@ import (
 	"encoding/json"
 	"io"
 	"math"
-	"slices"
+	"strconv"
 
 	"github.com/torchmfc/torchmfc/torchmfc"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/fault"
@@ -23,17 +23,25 @@ type question struct {
 }
 
 // columns may hold values of any type, as long as the policy does not read them.
-type columns map[string][]any
+type columns map[string][]cell
 
-// numbers turns what is not a number into NaN, which acting refuses by row and column.
+// cell is NaN for what is not a number, which acting refuses by row and column.
+type cell float64
+
+func (c *cell) UnmarshalJSON(text []byte) error {
+	v, err := strconv.ParseFloat(string(text), 64)
+	if *c = cell(v); err != nil {
+		*c = cell(math.NaN())
+	}
+	return nil
+}
+
 func (c columns) numbers() torchmfc.Columns {
 	table := torchmfc.Columns{}
-	for name, values := range c {
-		table[name] = slices.Repeat([]float64{math.NaN()}, len(values))
-		for i, v := range values {
-			if number, ok := v.(float64); ok {
-				table[name][i] = number
-			}
+	for name, cells := range c {
+		table[name] = make([]float64, len(cells))
+		for i, v := range cells {
+			table[name][i] = float64(v)
 		}
 	}
 	return table

@@ -78,7 +78,9 @@ func (a *app) printResult(r *torchmfc.Run, took time.Duration) error {
 			Problem      string            `json:"problem"`
 			Run          string            `json:"run"`
 			Settings     torchmfc.Settings `json:"settings"`
-		}{v, took.Seconds(), v.Elapsed.Seconds(), r.Problem().Name(), r.Dir(), r.Settings()})
+			Inputs       []string          `json:"inputs"`
+			Outputs      []string          `json:"outputs"`
+		}{v, took.Seconds(), v.Elapsed.Seconds(), r.Problem().Name(), r.Dir(), r.Settings(), r.Inputs(), r.Outputs()})
 	}
 	return a.printTable(func(w io.Writer) {
 		fmt.Fprintf(w, "run\t%s\n", r.Dir())

@@ -3,11 +3,10 @@
 import contextlib
 import json
 import os
-import re
 import subprocess
 import threading
 import weakref
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -57,7 +56,7 @@ class Actor:
             report(event)
         if isinstance(reply.get("error"), str):
             raise failure(reply["error"], reply["exit_code"])
-        return dict(sorted(reply.items(), key=lambda item: _natural_order(item[0])))
+        return reply
 
     def _started(self) -> "subprocess.Popen[str]":
         if (
@@ -92,26 +91,24 @@ def _end(process: "subprocess.Popen[str]", owner: int) -> None:
             process.kill()
 
 
-def _natural_order(name: str) -> list[str]:
-    """Sort u[2] before u[10]."""
-    return [
-        part.zfill(9) if part.isdigit() else part for part in re.split(r"(\d+)", name)
-    ]
-
-
-def columns(table: Table) -> dict[str, list[float | None]]:
-    """Return a table for JSON. What is no finite number is None, which act refuses if it reads it."""
-    result = {}
+def columns(table: Table, inputs: Container[str]) -> dict[str, list[float | None]]:
+    """Return the inputs that a table has, for JSON. What is no finite number is None."""
+    result: dict[str, list[float | None]] = {}
     for name, column in table.items():
-        values = np.atleast_1d(np.asarray(column))
-        if values.dtype.kind not in "biuf":
-            values = np.asarray(pd.to_numeric(values.astype(object), errors="coerce"))
-        numbers = values.astype(float)
-        vector = (
-            {f"{name}[{i}]": v for i, v in enumerate(numbers.T)}
-            if numbers.ndim == 2
-            else None
-        )
-        for key, part in (vector or {str(name): numbers}).items():
-            result[key] = np.where(np.isfinite(part), part, np.array(None)).tolist()
+        if name in inputs:
+            result[str(name)] = _numbers(column)
+        elif f"{name}[0]" in inputs:  # a vector, as [dim] or [rows, dim]
+            for i, component in enumerate(np.atleast_2d(list(column)).T):
+                result[f"{name}[{i}]"] = _numbers(component)
+    if not any(len(column) > 1 for column in result.values()):
+        # This gives the number of rows to a policy that reads only common values.
+        result[""] = [0] * (len(table) if isinstance(table, pd.DataFrame) else 1)
     return result
+
+
+def _numbers(column: Any) -> list[float | None]:
+    values = np.atleast_1d(np.asarray(column))
+    if values.dtype.kind not in "biuf":
+        values = np.asarray(pd.to_numeric(values.astype(object), errors="coerce"))
+    values = values.astype(float)
+    return list(np.where(np.isfinite(values), values, np.array(None)).tolist())

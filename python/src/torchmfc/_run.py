@@ -133,18 +133,19 @@ class Run(Result):
         apart = (
             population
             if population is None or isinstance(population, str)
-            else columns(population)
+            else columns(population, self.inputs)
         )
         reply = self._actor.ask(
             {
                 "time": float(time),
-                "agents": columns(agents),
+                "agents": columns(agents, self.inputs),
                 "population": apart,
                 "extrapolate": bool(extrapolate),
             }
         )
         return pd.DataFrame(
-            reply, agents.index if isinstance(agents, pd.DataFrame) else None
+            {name: reply[name] for name in self.outputs},
+            agents.index if isinstance(agents, pd.DataFrame) else None,
         )
 
     def close(self) -> None:
