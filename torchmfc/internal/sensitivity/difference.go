@@ -133,4 +133,3 @@ func differentiate(f costs, size, rounding float64) (d derivative, err error) {
 }
 
 var errRefused = errors.New("the problem refuses every change")
-
