@@ -23,6 +23,8 @@ type EvalOptions struct {
 	// Seed keys the noise, which training never sees whatever its own seed. Two measurements with
 	// the same seed and sizes meet the same noise.
 	Seed int64
+	// Exploitability asks for that figure too, which takes the training of a reply. [Compare] ignores it.
+	Exploitability bool
 	Hardware
 }
 
@@ -39,6 +41,14 @@ type Evaluation struct {
 	Optimal   *float64 `json:"optimal,omitempty"`
 	Gap       *float64 `json:"gap,omitempty"`
 	GapStderr *float64 `json:"gap_stderr,omitempty"`
+
+	// Equilibrium is the exact cost of a linear-quadratic game. Optimal is then nil, and Gap is a distance from that equilibrium.
+	Equilibrium *float64 `json:"equilibrium,omitempty"`
+	// Exploitability is what one agent can save by leaving the policy, while all others keep to it. The [Result] of a game has it.
+	// It comes from a trained reply and is a lower bound, unless ExploitabilityExact is set.
+	Exploitability       *float64 `json:"exploitability,omitempty"`
+	ExploitabilityStderr *float64 `json:"exploitability_stderr,omitempty"`
+	ExploitabilityExact  bool     `json:"exploitability_exact,omitempty"`
 
 	// Baseline is the cost of zero control, or of never stopping early, and Gain is Baseline - Cost
 	// on the same noise. They are nil if the baseline is not finite, or the problem has constraints.
@@ -102,6 +112,9 @@ type Figure struct {
 func (r *Run) Evaluate(ctx context.Context, o EvalOptions) (result *Evaluation, err error) {
 	err = engine.With(ctx, engine.Options(o.Hardware), func(e *engine.Engine) error {
 		v, err := r.run.Evaluate(ctx, e, graph.Size{Populations: o.Populations, Particles: o.Particles}, o.Seed)
+		if err == nil && o.Exploitability {
+			v.Exploitability, err = r.run.Exploitability(ctx, e, o.size(), o.Seed)
+		}
 		if err == nil {
 			result = publicEvaluation(v, e.Device(), e.Name())
 		}
@@ -129,6 +142,9 @@ func (p *Problem) Simulate(ctx context.Context, feedback []string, o EvalOptions
 			return err
 		}
 		v, err := control.Simulate(ctx, e.Engine, p.problem, feedback, size, o.Seed)
+		if err == nil && o.Exploitability {
+			v.Exploitability, err = control.Exploitability(ctx, e.Engine, p.problem, feedback, size, o.Seed)
+		}
 		if err != nil {
 			return err
 		}
@@ -170,6 +186,12 @@ func publicEvaluation(v *result.Evaluation, device, engine string) *Evaluation {
 	}
 	if v.Optimal != nil {
 		result.Optimal = new(*v.Optimal)
+	}
+	if v.Equilibrium != nil {
+		result.Equilibrium = new(*v.Equilibrium)
+	}
+	if x := v.Exploitability; x != nil {
+		result.Exploitability, result.ExploitabilityStderr, result.ExploitabilityExact = new(x.Mean), new(x.Stderr), x.Exact
 	}
 	result.Gap, result.GapStderr = split(v.Gap)
 	result.Baseline, result.BaselineStderr = split(v.Baseline)

@@ -80,6 +80,12 @@ func (p *Problem) complete(ctx context.Context, given request) (r request, err e
 	}
 	err = convert(given, &r)
 	r.Preset, r.Seed, r.Scales = preset, cmp.Or(r.Seed, new(int64)), nil
+	if !r.Game() {
+		r.Solution, r.Start = "", ""
+	}
+	if given.Start != "" && (!r.Game() || r.From != "") {
+		return r, fault.Input.Errorf("--start chooses among the equilibria of a game; it needs --solution equilibrium, and no --from")
+	}
 	if r.Overflow != nil && !*r.Overflow {
 		r.Overflow = nil
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/torchmfc/torchmfc/torchmfc"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/result"
 )
 
 func init() { register(evalCommand) }
@@ -25,12 +26,14 @@ func evalCommand(a *app) *cobra.Command {
 	}
 	sets := setFlag(cmd.Flags())
 	options := evalFlags(cmd.Flags(), "particles in a population (default: as trained); stopping: real agents in place of the mean field")
+	exploitability := exploitabilityFlag(cmd.Flags())
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		start := time.Now()
 		o, err := options()
 		if err != nil {
 			return err
 		}
+		o.Exploitability = *exploitability
 		r, err := a.openRun(args[0])
 		if err != nil {
 			return err
@@ -117,6 +120,13 @@ func writeEvaluation(w io.Writer, p *torchmfc.Problem, v *torchmfc.Evaluation) {
 		}
 		row("optimum", *v.Optimal, 0, "")
 		row("gap", *v.Gap, *v.GapStderr, share)
+	}
+	if v.Equilibrium != nil && v.Gap != nil {
+		row("equilibrium", *v.Equilibrium, 0, " (its exact cost)")
+		row("gap", *v.Gap, *v.GapStderr, " (the distance from it)")
+	}
+	if v.Exploitability != nil {
+		row("exploitability", *v.Exploitability, *v.ExploitabilityStderr, " ("+result.Exploitability{Exact: v.ExploitabilityExact}.Kind()+")")
 	}
 	if r := v.Refinement; r != nil {
 		fmt.Fprintf(w, "step error\t%+.3g ± %.2g (the change in the cost with time.substeps = %d)\n", r.Mean, r.Stderr, r.Substeps)

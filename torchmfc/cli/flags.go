@@ -29,6 +29,11 @@ func forceFlag(flags *pflag.FlagSet) *bool {
 	return flags.Bool("force", false, "replace files that torchmfc did not write for this purpose, or that are read-only")
 }
 
+// exploitabilityFlag adds --exploitability.
+func exploitabilityFlag(flags *pflag.FlagSet) *bool {
+	return flags.Bool("exploitability", false, "also measure what one agent can save by leaving the policy")
+}
+
 // givenHardware leaves out what the command line does not say, so that a problem's [train] section can.
 func givenHardware(flags *pflag.FlagSet, h *torchmfc.Hardware) torchmfc.Hardware {
 	given := *h

@@ -20,12 +20,14 @@ func simulateCommand(a *app) *cobra.Command {
 	feedback := cmd.Flags().StringArray("control", nil, "a control's feedback, as `NAME=FORMULA`; may be repeated; a control left out is zero")
 	sets := setFlag(cmd.Flags())
 	options := evalFlags(cmd.Flags(), "particles in a population (default: as train would use)")
+	exploitability := exploitabilityFlag(cmd.Flags())
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		start := time.Now()
 		o, err := options()
 		if err != nil {
 			return err
 		}
+		o.Exploitability = *exploitability
 		p, err := torchmfc.LoadProblem(args[0], *sets...)
 		if err != nil {
 			return err

@@ -20,13 +20,15 @@ type model struct {
 	source *problem.Problem
 	// open is the problem with its controls still variables.
 	open *graph.Program
+	// game says that the agents compete.
+	game bool
 }
 
 // feedback gives each control variable its formula.
 type feedback = map[*graph.Node]*graph.Node
 
 func newModel(p *problem.Problem) *model {
-	return &model{p.Control, p.Graph.Fork(), p, p.ControlProgram()}
+	return &model{Control: p.Control, g: p.Graph.Fork(), source: p, open: p.ControlProgram()}
 }
 
 // under returns the problem under a feedback.
@@ -49,15 +51,17 @@ type learner struct {
 	// prefix begins the name of each weight, so that several policies can meet on one model.
 	prefix      string
 	feedback    feedback
+	outputs     feedback     // of the control network, before the scales and the bounds
 	output      *graph.Layer // of the control network, if there is only one
 	program     *graph.Program
 	multipliers multipliers
 	// exact is the solution for the settings' number of particles, or nil.
-	exact *exact.LQ
+	exact       *exact.LQ
+	equilibrium *exact.Game // the same, in a game
 }
 
 func (m *model) learner(prefix string, s settings.Settings) *learner {
-	m.open.Float64 = s.Scales.Float64
+	m.open.Float64, m.game = s.Scales.Float64, s.Game()
 	l := &learner{model: m, settings: s, preset: presets[s.Preset], embedding: embeddings[s.Embedding], prefix: prefix}
 	l.feedback = l.overActive(l.network())
 	l.program, l.multipliers = l.under(l.feedback), l.newMultipliers()
@@ -73,7 +77,10 @@ func New(p *problem.Problem, s settings.Settings) (method.Method, error) {
 	}
 	l := m.learner("", s)
 	var err error
-	l.exact, err = exact.Solve(p, s.Particles)
+	if s.Game() && s.Embedding == None && !m.allAlike() { // the equilibrium among such policies is not the exact one
+		return l, nil
+	}
+	l.exact, l.equilibrium, err = m.solve(s.Game(), s.Particles)
 	return l, err
 }
 

@@ -9,7 +9,6 @@ import (
 	"github.com/rs/zerolog"
 	"gonum.org/v1/gonum/floats"
 
-	"github.com/torchmfc/torchmfc/torchmfc/internal/exact"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/fault"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/key"
@@ -77,7 +76,7 @@ func (l *learner) Evaluate(ctx context.Context, e *plain.Engine, w plain.Weights
 	if err == nil {
 		v.Constraints, err = l.constraints(ctx, e, w, size, key.Key{Seed: seed, Purpose: key.Evaluation})
 	}
-	if err == nil && v.Gain != nil && v.Gain.Mean < 0 {
+	if err == nil && !l.game && v.Gain != nil && v.Gain.Mean < 0 {
 		zerolog.Ctx(ctx).Warn().Msg("the policy costs more than zero control; if training is complete, try a lower --learning-rate, more --populations, or bounds on the controls")
 	}
 	return v, err
@@ -116,7 +115,7 @@ func (m *model) choosePrecision(ctx context.Context, e *plain.Engine, f feedback
 }
 
 func (m *model) evaluate(ctx context.Context, e *plain.Engine, f feedback, w plain.Weights, size graph.Size, fixedParticles bool, seed int64) (*result.Evaluation, error) {
-	solution, err := exact.Solve(m.source, size.Particles)
+	solution, game, err := m.solve(m.game, size.Particles)
 	if err != nil {
 		return nil, err
 	}
@@ -127,6 +126,9 @@ func (m *model) evaluate(ctx context.Context, e *plain.Engine, f feedback, w pla
 	measured := *m.open
 	if solution != nil {
 		measured.Costs = append(slices.Clone(m.Costs), graph.Term{Name: "gap", Value: solution.Gap(m.g)})
+	}
+	if game != nil {
+		measured.Costs = append(measured.Costs, graph.Term{Name: "excess", Value: game.Excess(m.g)})
 	}
 	k := key.Key{Seed: seed, Purpose: key.Evaluation}
 	samples, err := e.Measure(ctx, measured.Substitute(m.g, f), w, size, k)
@@ -140,7 +142,12 @@ func (m *model) evaluate(ctx context.Context, e *plain.Engine, f feedback, w pla
 	for i, term := range m.Costs {
 		v.Terms = append(v.Terms, result.Figure{Name: term.Name, Estimate: result.Estimated(samples[i])})
 	}
-	if solution != nil {
+	if game != nil {
+		v.Equilibrium, v.Gap = &game.Optimal, new(result.Estimated(samples[len(m.Costs)]))
+		if excess := result.Estimated(samples[len(m.Costs)+1]); excess.Stderr <= v.Cost.Stderr {
+			v.Cost = result.Estimate{Mean: game.Optimal + excess.Mean, Stderr: excess.Stderr}
+		}
+	} else if solution != nil {
 		v.Optimal, v.Gap = &solution.Optimal, new(result.Estimated(samples[len(m.Costs)]))
 		// The gap's rounding counts as an error, since a huge gap cancels against the optimum. No cost is printed below the optimum.
 		if v.Gap.Stderr+1e-6*v.Gap.Mean <= v.Cost.Stderr || v.Cost.Mean < solution.Optimal {

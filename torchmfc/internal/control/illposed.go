@@ -15,6 +15,9 @@ import (
 // checkLowerBound refuses a cost that keeps falling as a control grows. It tries large constants of either sign,
 // and large multiples of the rough feedback.
 func (p *probe) checkLowerBound(rough feedback) error {
+	if p.game { // the planner's cost may fall without limit in a game that has an equilibrium
+		return nil
+	}
 	idle := p.bounded(nil)
 	for _, a := range p.Controls {
 		if a.MaxNorm != nil || a.Min != nil && a.Max != nil {

@@ -50,6 +50,8 @@ type pilot struct {
 	weights plain.Weights
 	// sum is the feedback so far, before the bounds.
 	sum feedback
+	// gained is what an agent of a game has gained by the line searches so far.
+	gained float64
 }
 
 // withPilot calls f with a pilot. It runs in float64 on the CPU, so that its result is the same on every device.
@@ -92,7 +94,7 @@ func (m *model) measureScales(ctx context.Context, session *torch.Session, s set
 			scales = p.measure(m.open.Steps)
 		}
 		m.vet(ctx, session, p.sum, p.weights, s.Particles, scales)
-		scales.Cost = cmp.Or(first-last, math.Abs(first), 1)
+		scales.Cost = cmp.Or(max(first-last, p.gained), math.Abs(first), 1)
 		p.raiseControlScales(scales, !standardised)
 		p.applyUsersScales(scales)
 	})
@@ -102,7 +104,11 @@ func (m *model) measureScales(ctx context.Context, session *torch.Session, s set
 // bind prepares the pilot's batch under a feedback. The caller frees it.
 func (p *pilot) bind(f feedback, record ...*graph.Node) *plain.Simulation {
 	f = p.bounded(f)
-	sim := p.e.Bind(p.under(f), p.size, p.g.Substitute(f, record...)...)
+	program := p.under(f)
+	if p.game {
+		program = p.open.Held(p.g, f)
+	}
+	sim := p.e.Bind(program, p.size, p.g.Substitute(f, record...)...)
 	sim.Draw(p.key)
 	return sim
 }
@@ -206,15 +212,19 @@ func (p *pilot) descend(reads reading, scales *settings.Scales) (cost float64) {
 		s.Scope(func() { p.weights[w] = s.FromFloat64s(p.e.Options, values, w.Shape...).Leaf().Keep() })
 	}
 	set(gains)
-	slope := make([]float64, len(gains))
-	s.Scope(func() {
-		loss := sim.Run(p.weights).Loss
-		if cost = loss.Item(); loss.RequiresGrad() {
-			if grad := s.Grad([]torch.Tensor{loss}, []torch.Tensor{p.weights[w]}, nil)[0]; grad.Defined() {
-				slope = grad.Float64s()
+	gradient := func() []float64 {
+		slope := make([]float64, len(gains))
+		s.Scope(func() {
+			loss := sim.Run(p.weights).Loss
+			if cost = loss.Item(); loss.RequiresGrad() {
+				if grad := s.Grad([]torch.Tensor{loss}, []torch.Tensor{p.weights[w]}, nil)[0]; grad.Defined() {
+					slope = grad.Float64s()
+				}
 			}
-		}
-	})
+		})
+		return slope
+	}
+	slope := gradient()
 	var groups [][]*graph.Node
 	for _, a := range p.Controls {
 		groups = append(groups, searchGroups(a)...)
@@ -228,9 +238,14 @@ func (p *pilot) descend(reads reading, scales *settings.Scales) (cost float64) {
 				set(gains)
 			}
 			guess := cmp.Or(scales.Controls[group[0].Name].Spread/2, math.Abs(cost)/norm, 1)
-			var length float64
-			length, cost = lineSearch(cost, guess, patience, func(length float64) float64 { move(length); return p.cost(sim) })
-			move(length)
+			if p.game {
+				p.searchTogether(sim, guess, move, func() float64 { return -floats.Dot(gradient()[from:to], slope[from:to]) / norm })
+				cost = p.cost(sim)
+			} else {
+				var length float64
+				length, cost = lineSearch(cost, guess, patience, func(length float64) float64 { move(length); return p.cost(sim) })
+				move(length)
+			}
 		}
 		from = to
 	}

@@ -39,6 +39,7 @@ func (l *learner) network() feedback {
 	for _, v := range vars {
 		scales[v] = l.settings.Scales.Controls[v.Name].Spread
 	}
+	l.outputs = outputs
 	f := l.softlyBounded(outputs, scales)
 	if l.Exit != nil {
 		f[l.Exit.Stop] = l.stopProbability(outputs[l.Exit.Stop])

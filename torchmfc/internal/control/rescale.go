@@ -8,8 +8,8 @@ import (
 
 	"github.com/rs/zerolog"
 
-	"github.com/torchmfc/torchmfc/torchmfc/internal/exact"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/fault"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/method"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/plain"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/problem"
@@ -28,10 +28,10 @@ const (
 // penalty or a utility can make arbitrarily bad. So it trains a network briefly, measures the scales under
 // that, and does so again until they stay put.
 func Rescale(ctx context.Context, e *plain.Engine, p *problem.Problem, requested, s settings.Settings) (settings.Settings, error) {
-	if lq, _ := exact.Solve(p, s.Particles); lq != nil || !presets[s.Preset].standardised || 0 < s.Iterations && s.Iterations < 4*trialLength {
+	m := newModel(p)
+	if lq, _, _ := m.solve(s.Game(), s.Particles); lq != nil || !presets[s.Preset].standardised || 0 < s.Iterations && s.Iterations < 4*trialLength {
 		return s, nil
 	}
-	m := newModel(p)
 	lowest, next, stretched := math.Inf(1), s, false
 	for range mostTrials {
 		scales, cost, err := m.trial(ctx, e, next, stretched)
@@ -39,12 +39,12 @@ func Rescale(ctx context.Context, e *plain.Engine, p *problem.Problem, requested
 			return s, err
 		}
 		settled := true
-		if err == nil && (cost < lowest || s.Scales.Relaxation != nil && !stretched) {
+		if err == nil && (cost < lowest || s.Scales.Relaxation != nil && !stretched || s.Game() && graph.Finite(cost)) {
 			zerolog.Ctx(ctx).Debug().Float64("cost", cost).Interface("scales", scales).Msg("a trial has measured the scales")
 			stretched = stretched && cost > lowest-math.Abs(lowest)/20
 			settled, s.Scales, lowest = !moved(next.Scales, scales), scales, cost
 		}
-		if next = s; settled && stretched {
+		if next = s; settled && (stretched || s.Game()) { // the cost cannot say which trial is nearer to an equilibrium
 			break
 		} else if settled { // larger controls may do what no small one hints at
 			next.Scales, stretched = m.stretched(s.Scales, 4), true
@@ -61,7 +61,7 @@ func Rescale(ctx context.Context, e *plain.Engine, p *problem.Problem, requested
 // A bold trial begins from a random feedback, and not from zero control.
 func (m *model) trial(ctx context.Context, e *plain.Engine, s settings.Settings, bold bool) (scales *settings.Scales, cost float64, err error) {
 	old := s.Scales
-	s = m.withDefaults(settings.Settings{Particles: s.Particles, Seed: s.Seed, Scales: old})
+	s = m.withDefaults(settings.Settings{Solution: s.Solution, Particles: s.Particles, Seed: s.Seed, Scales: old})
 	l := m.learner("", s)
 	loop := &train.Loop{State: &train.State{}, Engine: e, Weights: method.Weights(l), Seed: ^s.SeedOrZero()}
 	loop.Schedule = method.Fixed(l.search().Trial(trialLength, bold))

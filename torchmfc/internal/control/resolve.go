@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 
-	"github.com/torchmfc/torchmfc/torchmfc/internal/exact"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/fault"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/plain"
@@ -28,7 +27,12 @@ func Resolve(ctx context.Context, e *plain.Engine, p *problem.Problem, s setting
 	if m.Exit != nil && s.Embedding == Empirical {
 		return s, fault.Input.Errorf("--embedding %s has an input for each particle, and cannot leave out those who have stopped; use another", Empirical)
 	}
-	lq, err := exact.Solve(p, s.Particles)
+	if m.game = s.Game(); m.game {
+		if err := m.checkGame(); err != nil {
+			return s, err
+		}
+	}
+	lq, _, err := m.solve(s.Game(), s.Particles)
 	if err != nil {
 		return s, err
 	}

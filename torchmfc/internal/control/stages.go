@@ -15,12 +15,15 @@ import (
 func (l *learner) paperSchedule() method.Schedule {
 	s := l.settings
 	trained, scored := l.programs(2, graph.Sampling{})
-	if l.exact != nil {
+	keep := method.KeepBest
+	if l.game {
+		keep = method.KeepLast
+	} else if l.exact != nil {
 		trained = l.program
 	}
 	trained, scored = l.augmented(trained, map[string]int{}), l.merit(scored)
 	return method.Fixed(method.Stage{
-		Name: "train", Train: method.Sample{Program: trained, Size: graph.Size{Populations: s.Populations, Particles: s.Particles}},
+		Name: "train", Keep: keep, Train: method.Sample{Program: trained, Size: graph.Size{Populations: s.Populations, Particles: s.Particles}},
 		Validation: method.Sample{Program: scored, Size: l.sizeFor(s.Particles, validationWork/l.networkCost(), 16), Offset: l.offset()},
 		Iterations: s.Iterations, Rate: s.LearningRate, FinalRate: s.LearningRate,
 	})
@@ -37,10 +40,10 @@ func (l *learner) programs(round int, sampling graph.Sampling) (trained, scored 
 	m := l.relaxed(l.settings.Scales.Relaxation, round)
 	eased := cmp.Or(m.smoothed(l.settings.Scales.Margins, max(round, 0)), m.open)
 	if eased == l.open {
-		return scored, scored
+		return l.trained(&open), scored
 	}
 	eased.Sampling = sampling
-	return eased.Substitute(l.g, l.feedback), scored
+	return l.trained(eased), scored
 }
 
 // offset is the part of the cost that those programs leave out.
@@ -92,6 +95,9 @@ func (l *learner) search() *search.Search {
 		if s.Embedding == None && !l.allAlike() {
 			found.Limit = "a policy that does not see its population cannot close the gap; train with the default embedding"
 		}
+	}
+	if l.game {
+		l.asGame(found)
 	}
 	return found
 }

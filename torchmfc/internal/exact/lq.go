@@ -31,8 +31,7 @@ type LQ struct {
 // linear-quadratic with additive noise, no bounds and full observation. It refuses such a problem
 // if its cost has no lower bound.
 func Solve(p *problem.Problem, particles int) (*LQ, error) {
-	c := p.Control
-	if c.Substeps > maxSubsteps || len(c.Constraints) > 0 || slices.ContainsFunc(c.Controls, func(a problem.Action) bool { return a.Min != nil || a.Max != nil || a.MaxNorm != nil }) {
+	if !solvable(p.Control) {
 		return nil, nil
 	}
 	s := readSystem(p, particles)
@@ -57,6 +56,11 @@ func Solve(p *problem.Problem, particles int) (*LQ, error) {
 		return nil, nil
 	}
 	return lq, nil
+}
+
+// solvable reports whether a problem is free of what no polynomial shows, such as bounds.
+func solvable(c *problem.Control) bool {
+	return c.Substeps <= maxSubsteps && len(c.Constraints) == 0 && !slices.ContainsFunc(c.Controls, func(a problem.Action) bool { return a.Min != nil || a.Max != nil || a.MaxNorm != nil })
 }
 
 // Feedback returns the optimal value of each control variable, on a fork of the problem's graph.

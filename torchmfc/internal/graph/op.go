@@ -79,10 +79,15 @@ func (n *Node) GradientArgs() []*Node {
 	case toAll:
 		return n.Args
 	case toBranches:
-		return n.Args[1:]
+		if !n.Detached() {
+			return n.Args[1:]
+		}
 	}
 	return nil
 }
+
+// Detached reports whether n is a Gate that never opens.
+func (n *Node) Detached() bool { return n.Op == Gate && n.Args[0].Is(0) }
 
 // Compute is the definition of an elementwise node: its value for the given values of its arguments.
 func (n *Node) Compute(x ...float64) float64 {

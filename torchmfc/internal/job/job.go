@@ -180,6 +180,9 @@ func (t *trainer) claim(ctx context.Context, fresh *run.Manifest) (err error) {
 
 // explainDivergence reads the text of the error, since a checkpoint keeps no more of it.
 func (t *trainer) explainDivergence(err error) error {
+	if t.manifest.Settings.Game() {
+		return fmt.Errorf("%w; the policy in %s is no equilibrium", err, t.writer.Folder)
+	}
 	if strings.Contains(err.Error(), plain.PosAdvice) {
 		return fmt.Errorf("%w; %s keeps the last good policy", err, t.writer.Folder)
 	}
@@ -300,7 +303,11 @@ func (t *trainer) save(s *train.State) error {
 // conclude evaluates the best policy. The result is written last, and so marks the run as finished.
 func (t *trainer) conclude(ctx context.Context, e *engine.Engine) (*policy.Stored, error) {
 	s, log := t.state, zerolog.Ctx(ctx)
-	log.Info().Int("iterations", s.Iteration).Str("stopped", string(s.Verdict.Stopped)).Msg("evaluating the best policy")
+	event := log.Info().Int("iterations", s.Iteration)
+	if !t.manifest.Settings.Game() { // whose verdict waits for the exploitability
+		event.Str("stopped", string(s.Verdict.Stopped))
+	}
+	event.Msg("evaluating the best policy")
 	if err := t.writer.SavePolicy(s.Policy()); err != nil {
 		return nil, err
 	}
@@ -313,6 +320,11 @@ func (t *trainer) conclude(ctx context.Context, e *engine.Engine) (*policy.Store
 		return nil, fmt.Errorf("evaluating the trained policy: %w", err)
 	}
 	verdict := s.Verdict.Given(evaluation.Constraints)
+	if t.manifest.Settings.Game() {
+		if verdict, err = judgeGame(ctx, e, r, evaluation, verdict); err != nil {
+			return nil, err
+		}
+	}
 	switch {
 	case verdict.Stopped == result.Unsettled:
 		log.Warn().Msg("training is " + result.Unsettled.Explanation() + "; " + verdict.Advice)

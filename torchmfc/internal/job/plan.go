@@ -42,7 +42,11 @@ func Prepare(ctx context.Context, e *engine.Engine, p *problem.Problem, settings
 	if err != nil {
 		return nil, err
 	}
-	return planFor(e, p, resolved)
+	plan, err := planFor(e, p, resolved)
+	if err == nil {
+		warnOfUnmoved(ctx, plan)
+	}
+	return plan, err
 }
 
 func planFor(e *engine.Engine, p *problem.Problem, resolved settings.Settings) (*Plan, error) {

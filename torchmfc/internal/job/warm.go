@@ -34,6 +34,7 @@ func inherit(p *problem.Problem, s settings.Settings) (settings.Settings, error)
 	}
 	is, wanted := fields(was), fields(s)
 	was.Populations, was.Iterations, was.Budget, was.LearningRate, was.Seed = 0, 0, 0, 0, nil
+	was.Solution, was.Start = "", ""
 	for name := range fields(was) {
 		if name != "particles" && name != "seed" && name != "from" && wanted[name] != "" && wanted[name] != is[name] {
 			return s, fault.Input.Errorf("--from %s: its policy has --%s %s, and a warm start cannot change that to %s", s.From, name, is[name], wanted[name])

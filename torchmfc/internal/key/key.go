@@ -20,6 +20,7 @@ const (
 	Probe      Purpose = "probe"
 	Validation Purpose = "validation"
 	Evaluation Purpose = "evaluation"
+	Reply      Purpose = "reply"
 )
 
 // Key identifies one batch of draws.

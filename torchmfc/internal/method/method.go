@@ -21,6 +21,10 @@ type Method interface {
 	Schedule() Schedule
 	// Evaluate measures the weights on fresh noise. A zero size stands for the method's default.
 	Evaluate(ctx context.Context, e *plain.Engine, w plain.Weights, size graph.Size, seed int64) (*result.Evaluation, error)
+	// Exploitability measures what one agent can save by leaving the policy, while all others keep to it.
+	Exploitability(ctx context.Context, e *plain.Engine, w graph.Arrays, size graph.Size, seed int64) (*result.Exploitability, error)
+	// Unmoved names the terms of the cost that the population moves and no single agent can.
+	Unmoved() []string
 }
 
 // Policy is a feedback as nodes of the program's graph.

@@ -55,6 +55,9 @@ type Stage struct {
 	Validation Sample
 	// Check, if set, measures the constraints under the weights that the best start keeps.
 	Check Check
+	// Fingerprint, if it has a program, tells policies apart without their costs. On the same noise, the mean square of the
+	// difference between two policies' samples must be that of the difference between their decisions.
+	Fingerprint Sample
 	// Keep says which of its weights a start offers as the policy.
 	Keep Keep
 
@@ -94,7 +97,7 @@ const (
 	KeepBest Keep = iota
 	// KeepImproved validates at the stage's end. If the stage did harm, the start returns to its earlier weights.
 	KeepImproved
-	// KeepLast takes the weights at the stage's end, whatever their score.
+	// KeepLast takes the weights at the stage's end, whatever their score, and leaves the starts in their order.
 	KeepLast
 )
 
@@ -127,4 +130,10 @@ type Score struct {
 	Behind result.Estimate `json:"behind"`
 	// Gain is the cost of the weights that it kept before, less that of its latest. It is nil if either is missing.
 	Gain *result.Estimate `json:"gain,omitempty"`
+
+	// These are root mean squares of the stage's Fingerprint. Size is that of the latest weights, and Moved their distance
+	// from those kept before, or 0. Apart is their distance from the nearest start that is listed earlier, or 0.
+	Size  float64 `json:"size,omitempty"`
+	Moved float64 `json:"moved,omitempty"`
+	Apart float64 `json:"apart,omitempty"`
 }

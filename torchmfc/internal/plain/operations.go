@@ -46,7 +46,7 @@ func init() {
 		graph.LessEqual: (*frame).compare,
 		graph.Equal:     (*frame).compare,
 		graph.Where:     (*frame).where,
-		graph.Gate:      func(f *frame, n *graph.Node) torch.Tensor { return gate(f.truth(n.Args[0]), f.value(n.Args[1])) },
+		graph.Gate:      (*frame).gate,
 		graph.Lookup:    (*frame).lookup,
 
 		graph.Mean:           unary(func(x torch.Tensor) torch.Tensor { return x.Mean(particleDim) }),
@@ -120,6 +120,13 @@ func (f *frame) where(n *graph.Node) torch.Tensor {
 }
 
 // gate returns x, with a gradient only where open is true.
+func (f *frame) gate(n *graph.Node) torch.Tensor {
+	if n.Detached() { // a zero gradient would still become NaN at an infinite derivative
+		return f.value(n.Args[1]).Detach()
+	}
+	return gate(f.truth(n.Args[0]), f.value(n.Args[1]))
+}
+
 func gate(open, x torch.Tensor) torch.Tensor { return open.Where(x, x.Detach()) }
 
 func (f *frame) lookup(n *graph.Node) torch.Tensor {

@@ -35,6 +35,11 @@ type Evaluation struct {
 
 	Constraints []Constraint `json:"constraints,omitempty"`
 
+	// Equilibrium is a game's exact cost, where it is known. Optimal is then nil, and Gap is a distance from that equilibrium.
+	Equilibrium *float64 `json:"equilibrium,omitempty"`
+	// Exploitability is nil unless it was asked for.
+	Exploitability *Exploitability `json:"exploitability,omitempty"`
+
 	// Refinement is nil unless a state is written with d.
 	Refinement *Refinement `json:"refinement,omitempty"`
 	// Float64 says that the simulation ran in float64, on the plain engine.

@@ -2,6 +2,7 @@ package result
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -33,7 +34,7 @@ func (r Reason) Explanation() string {
 	case Infeasible:
 		return "infeasible, since no policy was found that meets the constraints"
 	default: // runs of format 1 say "limit"
-		return "unsettled, so the policy may be far from the optimum"
+		return "unsettled, so the policy may be far from the solution"
 	}
 }
 
@@ -58,6 +59,12 @@ type Evidence struct {
 	Gain *Estimate `json:"gain,omitempty"`
 	// Disagreement is the cost of the second best start less that of the best.
 	Disagreement *Estimate `json:"disagreement,omitempty"`
+
+	// A game has converged only if Exploitability is within Tolerance. Moved is how far the last round moved the policy,
+	// as a share of its size. Others are the starts that came to rest at other policies.
+	Exploitability *Estimate `json:"exploitability,omitempty"`
+	Moved          float64   `json:"moved,omitempty"`
+	Others         []Figure  `json:"other_equilibria,omitempty"`
 }
 
 // Clone returns a copy that shares no memory.
@@ -66,7 +73,8 @@ func (e *Evidence) Clone() *Evidence {
 		return nil
 	}
 	c := *e
-	for _, estimate := range []**Estimate{&c.Gap, &c.Gain, &c.Disagreement} {
+	c.Others = slices.Clone(e.Others)
+	for _, estimate := range []**Estimate{&c.Gap, &c.Gain, &c.Disagreement, &c.Exploitability} {
 		if *estimate != nil {
 			*estimate = new(**estimate)
 		}
@@ -80,6 +88,10 @@ func (e *Evidence) String() string {
 		if v != nil {
 			parts = append(parts, fmt.Sprintf(format, fmt.Sprintf("%.2g ± %.1g", v.Mean, v.Stderr)))
 		}
+	}
+	add("the exploitability is %s", e.Exploitability)
+	if e.Moved > 0 {
+		parts = append(parts, fmt.Sprintf("the last round moved the policy by %.2g%%", 100*e.Moved))
 	}
 	if add("the gap is %s", e.Gap); e.Gap == nil {
 		add("the last round gained %s", e.Gain)

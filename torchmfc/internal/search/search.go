@@ -63,6 +63,10 @@ type Search struct {
 	Limit   string
 	// Aim is the gap to that optimum, as a share of the cost, at which training ends.
 	Aim float64
+	// Game says that the stages' gradients are those of competing agents. Unless the Optimum, which is then the cost of the
+	// equilibrium, is known, each stage needs a fingerprint. Start is the kind of start whose policy is wanted.
+	Game  bool
+	Start int
 	// Iterations, if positive, fixes the length. Otherwise Budget multiplies the default limit on the work.
 	Iterations int
 	Budget     float64
@@ -80,6 +84,9 @@ func (s *Search) Schedule() method.Schedule {
 		r := &run{Search: s, train: train, batch: s.First, scale: s.Gain, tried: 1, warm: warm}
 		if warm {
 			r.batch, r.round = s.Grow(s.First, 0.5), s.Prelude
+		}
+		if s.Game && s.Optimum == nil {
+			return r.compete()
 		}
 		if s.Iterations > 0 {
 			err := r.fixed()
@@ -137,6 +144,9 @@ func (r *run) stage(name string, batch graph.Size, length int) method.Stage {
 	stage.Name, stage.Iterations, stage.Starts, stage.Keep = name, length, r.starts, method.KeepImproved
 	stage.Optimiser, stage.Beta1, stage.Beta2, stage.Probe = method.SOAP, 0.9, 0.95, true
 	stage.Rate, stage.FinalRate, stage.Warmup, stage.LossScale = r.Rate, r.Rate/1000, min(length/10, 20), 1/r.scale
+	if r.Game {
+		stage.Beta1 = gameMomentum
+	}
 	if r.warm {
 		stage.Rate *= warmPace
 	}
@@ -206,13 +216,18 @@ func (r *run) fixed() error {
 	}
 	for rounds := min(max(left/firstLength-1, 1), fixedRounds); rounds > 0; rounds-- {
 		r.round = max(r.round, r.Prelude+1-rounds) // the last round is on the problem itself
-		length := int(math.Round(float64(left) * 0.5 / (math.Pow(1.5, float64(rounds)) - 1)))
+		length := share(left, rounds)
 		if err := r.next(length, 1); err != nil {
 			return err
 		}
 		left, r.batch = left-length, r.grown()
 	}
 	return nil
+}
+
+// share returns the first of so many rounds' share of the iterations.
+func share(iterations, rounds int) int {
+	return int(math.Round(float64(iterations) * 0.5 / (math.Pow(1.5, float64(rounds)) - 1)))
 }
 
 // open trains until there is a verdict.

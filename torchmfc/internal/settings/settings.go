@@ -13,9 +13,22 @@ const (
 	Paper = "paper"
 )
 
+// The solutions of a problem.
+const (
+	Planner     = "planner"
+	Equilibrium = "equilibrium"
+)
+
+// Starts are the choices of Settings.Start, in the order of search.Kinds.
+var Starts = []string{"neutral", "low", "high", "random"}
+
 // Settings decide what a run computes. A zero field takes its value from the problem's [train] section,
 // and failing that from the preset. Each field's tags are its entry in the [Schema].
 type Settings struct {
+	// Solution is empty in resolved settings, unless it is Equilibrium.
+	Solution string `json:"solution,omitempty" choices:"planner equilibrium" help:"the least mean cost (the default), or the equilibrium of agents who compete"`
+	Start    string `json:"start,omitempty" choices:"neutral low high random" help:"the first policy from which an equilibrium is sought, in a game that has several"`
+
 	Preset    string `json:"preset,omitempty" choices:"tuned paper" help:"the defaults: ours, or the papers' networks and settings"`
 	Particles int    `json:"particles,omitempty" max:"1e12" kind:"control" help:"particles in one population"`
 	// Populations and Iterations stay 0 in resolved settings where training decides them.
@@ -44,6 +57,9 @@ type Settings struct {
 	// Scales is what the pilot measured. It is part of the policy, and no caller sets it.
 	Scales *Scales `json:"scales,omitempty"`
 }
+
+// Game reports whether the agents compete.
+func (s Settings) Game() bool { return s.Solution == Equilibrium }
 
 // SeedOrZero returns the seed.
 func (s Settings) SeedOrZero() int64 { return *cmp.Or(s.Seed, new(int64)) }

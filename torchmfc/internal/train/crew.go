@@ -23,6 +23,7 @@ type runner struct {
 	latest         graph.Arrays
 	remembered     memory
 	now, beforeNow []float64 // validation samples of the latest and of the kept weights
+	print, before  []float64 // their fingerprints
 }
 
 // crew runs a stage's starts. With threads to spare each has an engine of its own, which is faster than

@@ -94,7 +94,11 @@ func (l *Loop) judge(ctx context.Context) (cost float64, err error) {
 	if l.stage.Validation.Program == nil {
 		return 0, nil
 	}
+	if err := l.takeFingerprints(ctx); err != nil {
+		return 0, err
+	}
 	outcome, ranked := l.rank()
+	compareFingerprints(ranked, outcome.Scores)
 	if ranked == nil {
 		return math.NaN(), l.diagnosed("no validation cost was finite", func(r *runner) error {
 			v, sample := l.stage.Validation, slices.IndexFunc(r.now, func(x float64) bool { return !graph.Finite(x) })
@@ -162,8 +166,10 @@ func (l *Loop) diagnosed(symptom string, diagnose func(*runner) error) error {
 func (l *Loop) rank() (outcome method.Outcome, ranked []*runner) {
 	samples, gains := map[*runner][]float64{}, map[*runner]*result.Estimate{}
 	for _, r := range l.crew.runners {
-		if samples[r] = r.beforeNow; l.choose(r) {
+		if l.choose(r) {
 			samples[r] = r.now
+		} else if l.stage.Keep != method.KeepLast {
+			samples[r] = r.beforeNow
 		}
 		if r.beforeNow != nil {
 			if gain := result.Paired(r.beforeNow, r.now); gain.Finite() {
@@ -174,7 +180,9 @@ func (l *Loop) rank() (outcome method.Outcome, ranked []*runner) {
 			ranked = append(ranked, r)
 		}
 	}
-	slices.SortStableFunc(ranked, func(a, b *runner) int { return cmp.Compare(*a.KeptCost, *b.KeptCost) })
+	if l.stage.Keep != method.KeepLast {
+		slices.SortStableFunc(ranked, func(a, b *runner) int { return cmp.Compare(*a.KeptCost, *b.KeptCost) })
+	}
 	for _, r := range ranked {
 		outcome.Scores = append(outcome.Scores, method.Score{
 			ID: r.ID, Cost: result.Estimated(samples[r]), Behind: result.Paired(samples[r], samples[ranked[0]]), Gain: gains[r],

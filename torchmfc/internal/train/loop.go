@@ -97,6 +97,9 @@ func (l *Loop) Run(ctx context.Context) (err error) {
 	})
 	if err == nil {
 		l.Verdict = verdict
+	} else if verdict.Stopped == result.Diverged { // the schedule itself has found that
+		l.Verdict, l.Cause = verdict, err.Error()
+		return cmp.Or(l.save(), err)
 	}
 	return err
 }

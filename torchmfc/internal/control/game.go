@@ -1,0 +1,116 @@
+package control
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"github.com/torchmfc/torchmfc/torchmfc/internal/exact"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/fault"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/method"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/plain"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/search"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/settings"
+)
+
+// A game has the planner's rollouts and policies. Only the gradient differs: see [graph.Program.Held].
+
+// solve returns the exact optimum or, if the agents compete, the equilibrium, which is then the second result too. Either may be nil.
+func (m *model) solve(compete bool, particles int) (*exact.LQ, *exact.Game, error) {
+	if !compete {
+		lq, err := exact.Solve(m.source, particles)
+		return lq, nil, err
+	}
+	game, err := exact.Equilibrium(m.source, particles)
+	if game == nil {
+		return nil, nil, err
+	}
+	return game.LQ, game, nil
+}
+
+// trained returns an open program under the policy, with the gradient that the solution calls for.
+func (l *learner) trained(open *graph.Program) *graph.Program {
+	switch {
+	case !l.game:
+		return open.Substitute(l.g, l.feedback)
+	case l.exact == nil:
+		return open.Held(l.g, l.feedback)
+	}
+	held := open.Held(l.g, nil)
+	held.Costs = []graph.Term{{Name: "excess", Value: l.equilibrium.Excess(l.g)}}
+	return held.Substitute(l.g, l.g.HeldEach(l.feedback))
+}
+
+// asGame makes a search that of a game.
+func (l *learner) asGame(found *search.Search) {
+	found.Game, found.Start = true, max(slices.Index(settings.Starts, l.settings.Start), 0)
+	stage := found.Stage
+	found.Stage = func(r search.Round) method.Stage {
+		s := stage(r)
+		if l.exact == nil {
+			s.Fingerprint = l.fingerprint(r.Batch.Particles)
+		}
+		return s
+	}
+}
+
+// fingerprint sums the controls, in their scales, with a random factor for each particle and step.
+func (l *learner) fingerprint(particles int) method.Sample {
+	const populations = 64
+	g, open, sum := l.g, *l.open, l.g.Const(0)
+	for _, v := range l.vars() {
+		factor := g.Shift(g.Noise("fingerprint of "+v.Name, graph.Own, graph.Uniform), -0.5)
+		sum = g.Add(sum, g.Mul(g.Scale(v, 1/l.settings.Scales.Controls[v.Name].Spread), factor))
+	}
+	open.Costs = []graph.Term{{Name: "fingerprint", Value: g.Scale(sum, math.Sqrt(12*float64(particles)/float64(open.Steps*len(l.vars()))))}}
+	open.Sampling = graph.Sampling{Stratified: true, StandsFor: l.settings.Particles}
+	return method.Sample{Program: open.Substitute(g, l.feedback), Size: graph.Size{Populations: populations, Particles: particles}}
+}
+
+// checkGame refuses a problem that does not say what each agent wants, or in which no agent can change its own cost.
+func (m *model) checkGame() error {
+	if err := m.checkOwnCosts(); err != nil {
+		return err
+	}
+	smooth := cmp.Or(m.smoothed(slices.Repeat([]float64{1}, len(m.steered())), 0), m.open).Held(m.g, nil)
+	var costs []*graph.Node
+	for _, term := range smooth.Costs {
+		costs = append(costs, term.Value)
+	}
+	reached := smooth.Upstream(true, costs...)
+	for _, v := range m.vars() {
+		if !v.Axes.Has(graph.Particle) {
+			return fault.Input.Errorf("%s: control %s is common, so no agent of a game chooses it; "+
+				"draw it as common noise at time 0, or make it a parameter", v.Origin, v.Name)
+		}
+		if !reached[v] {
+			return fault.Input.Errorf("%s: no agent can change its own cost by control %s, which reaches the cost only through the population; "+
+				"write what each agent pays, such as (x - mean(x))^2 for var(x), or u^2 for mean(u^2)", v.Origin, v.Name)
+		}
+	}
+	return nil
+}
+
+// checkOwnCosts refuses a cost that is not the mean of the agents' own.
+func (m *model) checkOwnCosts() error {
+	if !plain.Coupled(m.open) {
+		return nil
+	}
+	return fault.Input.Errorf("%s: agents who compete cannot have overall_mean or overall_var in their cost, which could mean an agent's own risk "+
+		"or everybody's; write what each agent pays, such as a utility of its own outcome", graph.Find(graph.OverallMean, m.open.Roots()...)[0].Origin)
+}
+
+// Unmoved names the terms of the cost, or their parts, that depend on the population and are the same for all its agents.
+func (l *learner) Unmoved() (names []string) {
+	for _, term := range l.Costs {
+		dynamic := graph.Dynamic(term.Value)
+		shared := func(n *graph.Node) bool { return dynamic[n] && !n.Axes.Has(graph.Particle) }
+		if shared(term.Value) {
+			names = append(names, term.Name)
+		} else if slices.ContainsFunc(summands(term.Value), shared) {
+			names = append(names, "a part of "+term.Name)
+		}
+	}
+	return names
+}
