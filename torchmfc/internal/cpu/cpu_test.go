@@ -150,12 +150,8 @@ func TestSameBitsOnAnyThreadsAndInConcurrentSessions(t *testing.T) {
 		if !reflect.DeepEqual(outcomes[0], outcomes[1]) || !reflect.DeepEqual(outcomes[0], outcomes[2]) {
 			t.Errorf("%s: concurrent sessions differ", name)
 		}
-		// The final terms are libtorch's own sums, which may depend on its threads.
-		withoutTerms := func(numbers [][]float64) [][]float64 {
-			return slices.Delete(numbers, len(p.States), len(p.States)+len(p.Costs))
-		}
-		if !reflect.DeepEqual(withoutTerms(alone), withoutTerms(outcomes[0])) {
-			t.Errorf("%s: the states or the gradient depend on the threads", name)
+		if !reflect.DeepEqual(alone, outcomes[0]) {
+			t.Errorf("%s: the states, the costs or the gradient depend on the threads", name)
 		}
 	}
 }
@@ -185,12 +181,12 @@ func (nodesOnly) Loop(*graph.Partition, graph.Size) plain.Loop { return nil }
 
 // wholeLoop fails a test if the time loop is left to libtorch.
 type wholeLoop struct {
-	plain.Backend
+	*backend
 	t *testing.T
 }
 
 func (b wholeLoop) Loop(plan *graph.Partition, size graph.Size) plain.Loop {
-	loop := b.Backend.Loop(plan, size)
+	loop := b.backend.Loop(plan, size)
 	if loop == nil {
 		b.t.Error("the time loop was left to the plain engine")
 	}

@@ -75,13 +75,16 @@ func (w *worker) newSweep(p *vector.Program, deliver func(m *vector.Machine, res
 func (s *sweep) run(full shape, results [][]float32, inputs ...[]value) {
 	s.operands = s.operands[:0]
 	for _, values := range inputs {
-		for _, v := range values {
-			if len(v.data) > 1 && s.machines[0].Reads(len(s.operands)) {
-				v.data = s.expand(v, full)
-			} else if len(v.data) > 1 {
-				v.data = nil
+		for i := range values {
+			data := values[i].data
+			switch {
+			case len(data) <= 1 || values[i].shape == full:
+			case s.machines[0].Reads(len(s.operands)):
+				data = s.expand(values[i], full)
+			default:
+				data = nil
 			}
-			s.operands = append(s.operands, v.data)
+			s.operands = append(s.operands, data)
 		}
 	}
 	s.results, s.count = results, full.count()

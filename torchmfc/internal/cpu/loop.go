@@ -21,6 +21,7 @@ type timeLoop struct {
 	networks []*network
 	weights  []*graph.Weight
 	vars     []*graph.Node
+	final    bool // it is the one step of the terminal costs
 }
 
 // Loop returns a whole time loop. It widens the plan if it can.
@@ -29,7 +30,7 @@ func (b *backend) Loop(plan *graph.Partition, size graph.Size) plain.Loop {
 		return nil
 	}
 	for _, candidate := range []*graph.Partition{plan.Widened(hasOperation), plan} {
-		if l := b.newLoop(candidate, size); l != nil {
+		if l := b.newLoop(candidate, size, b.crew(shardCount(candidate, size))); l != nil {
 			*plan = *candidate
 			return l.run
 		}
@@ -37,17 +38,33 @@ func (b *backend) Loop(plan *graph.Partition, size graph.Size) plain.Loop {
 	return nil
 }
 
-func (b *backend) newLoop(plan *graph.Partition, size graph.Size) *timeLoop {
+// Finish returns the terminal costs as a loop of one step. libtorch's operators would have to be fetched
+// from memory for them, since a rollout empties the caches.
+func (b *backend) Finish(plan *graph.Partition, size graph.Size) plain.Loop {
+	wide := plan.Widened(hasOperation)
+	if len(wide.Body) == 0 || len(graph.Weights(wide.Body...)) > 0 {
+		return nil
+	}
+	l := b.newLoop(wide, size, []*worker{b.worker})
+	if l == nil {
+		return nil
+	}
+	*plan, l.final = *wide, true
+	return l.run
+}
+
+func (b *backend) newLoop(plan *graph.Partition, size graph.Size, crew []*worker) *timeLoop {
 	if slices.ContainsFunc(plan.Body, func(n *graph.Node) bool { return !hasOperation(n) }) {
 		return nil
 	}
-	l := &timeLoop{backend: b, plan: plan, size: size, crew: b.crew(shardCount(plan, size)), weights: graph.Weights(plan.Body...)}
+	l := &timeLoop{backend: b, plan: plan, size: size, crew: crew, weights: graph.Weights(plan.Body...)}
 	for _, s := range plan.States {
 		l.vars = append(l.vars, s.Var)
 	}
 	for i, w := range l.crew {
+		w.asked = nil
 		tasks, ok := w.schedule(plan, size.Particles)
-		if l.networks, w.asked = w.asked, nil; !ok {
+		if l.networks = w.asked; !ok {
 			return nil
 		}
 		l.shards = append(l.shards, l.newShard(w, tasks, i*size.Populations/len(l.crew), (i+1)*size.Populations/len(l.crew)))
@@ -96,11 +113,13 @@ func (l *timeLoop) shapeOf(n *graph.Node, populations int) shape {
 	return s
 }
 
-// run passes a gradient to the weights alone, since neither start nor inputs depend on one.
+// run passes a gradient to the weights or, in the final step, to the start. Nothing else depends on a weight.
 func (l *timeLoop) run(weights plain.Weights, start, inputs []torch.Tensor) (outputs, last []torch.Tensor) {
 	r, p := l.newRollout(weights, l.weights), l.plan
 	var trained []*graph.Node
-	if r.record {
+	if l.final {
+		trained, r.from = l.vars, p.First
+	} else if r.record {
 		l.record(l.crew)
 		trained, r.from = l.trainedNodes(r)
 	}
@@ -125,8 +144,16 @@ func (l *timeLoop) run(weights plain.Weights, start, inputs []torch.Tensor) (out
 			}
 		}
 		wanted := p.GradientCarriers(trained, seeded)
-		l.each(r, func(s *shard) { s.backward(r, wanted, given[:len(p.Outputs)], given[len(p.Outputs):]) })
-		return append(make([]torch.Tensor, len(start)+len(inputs)), r.gradients()...)
+		first := make([]torch.Tensor, len(start))
+		for i, t := range start {
+			// Zeros would send the time loop back along paths that do not reach the cost.
+			if l.final && wanted[l.vars[i]] {
+				first[i] = l.session.Empty(torch.Options{}, t.Shape()...)
+			}
+		}
+		to := valuesOf(first)
+		l.each(r, func(s *shard) { s.backward(r, wanted, to, given[:len(p.Outputs)], given[len(p.Outputs):]) })
+		return slices.Concat(first, make([]torch.Tensor, len(inputs)), r.gradients())
 	})
 	if results == nil {
 		return nil, nil

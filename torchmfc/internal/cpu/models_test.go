@@ -115,6 +115,17 @@ var models = map[string]func(m model) *graph.Program{
 		nets := []*graph.Net{newNet("twice", graph.TanhAct, 2, 6, 1)}
 		return m.program(m.Add(m.Dense(nets, m.x, m.y), m.Dense(nets, m.y, m.x), m.Dense(nets, m.z, m.time), m.Dense(nets, m.time, m.time)))
 	},
+	"terminal costs": func(m model) *graph.Program {
+		p := m.program(m.Const(0))
+		for _, cost := range []*graph.Node{m.x, m.z, m.Const(2), m.Mul(m.Add(m.time, m.ramp()), m.Sub(m.y, m.Mean(m.y))), m.Square(m.OverallMean(m.x))} {
+			p.Costs = append(p.Costs, graph.Term{Value: cost, Final: true})
+		}
+		// This state has an infinite slope, and no cost reads it.
+		unread := m.Variable("unread", m.x.Axes)
+		stuck := m.Apply(graph.Sqrt, m.Sub(m.Apply(graph.Max, m.y, m.x), m.Apply(graph.Max, m.x, m.y)))
+		p.States = append(p.States, graph.State{Var: unread, Init: m.Const(0), Next: stuck})
+		return p
+	},
 	"costs across populations": func(m model) *graph.Program {
 		p, schedule := m.program(m.Const(0)), m.network("schedule", graph.TanhAct, 1, m.time)
 		p.Costs = append(p.Costs,

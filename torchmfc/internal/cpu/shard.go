@@ -64,11 +64,14 @@ func (l *timeLoop) newShard(w *worker, tasks []*task, first, end int) *shard {
 
 // in returns a slot's value in a step's block.
 func (s *shard) in(block []float32, index int) value {
-	at := &s.slots[index]
+	return value{s.slots[index].shape, s.slots[index].in(block)}
+}
+
+func (at *slot) in(block []float32) []float32 {
 	if at.offset < 0 {
-		return value{at.shape, at.data}
+		return at.data
 	}
-	return value{at.shape, block[at.offset:][:at.count()]}
+	return block[at.offset:][:at.count()]
 }
 
 // part returns the shard's slice of a slot's value for all populations and steps, or nil if that has no data. Step 0 is the
@@ -120,7 +123,7 @@ func (s *shard) forward(r *rollout, start, inputs, outputs, last []value) {
 			arguments = s.values[len(s.values)-len(passing):]
 		}
 		for i, index := range s.arguments {
-			arguments[i] = s.in(block, index)
+			arguments[i].shape, arguments[i].data = s.slots[index].shape, s.slots[index].in(block)
 		}
 		for _, t := range s.tasks {
 			if back := t.run(r, p.First+step, arguments[:len(t.in)], arguments[len(t.in):][:len(t.out)]); record {
@@ -146,8 +149,8 @@ func (s *shard) forward(r *rollout, start, inputs, outputs, last []value) {
 	}
 }
 
-// backward takes the gradients of outputs and last, and adds to those of the weights.
-func (s *shard) backward(r *rollout, wanted map[*graph.Node]bool, outputs, last []value) {
+// backward takes the gradients of outputs and last, and adds to those of the weights. It writes those of start that have data.
+func (s *shard) backward(r *rollout, wanted map[*graph.Node]bool, start, outputs, last []value) {
 	if s.recorded != r {
 		panic("cpu: a backward pass after another rollout was recorded")
 	}
@@ -172,8 +175,8 @@ func (s *shard) backward(r *rollout, wanted map[*graph.Node]bool, outputs, last 
 	}
 	for step := steps - 1; step >= skipped; step-- {
 		now, later := gradients[step%2], gradients[(step+1)%2]
-		for _, g := range now {
-			clear(g.data)
+		for i := range now {
+			clear(now[i].data)
 		}
 		for i, index := range s.outputs {
 			if s.owns(index) {
@@ -192,5 +195,8 @@ func (s *shard) backward(r *rollout, wanted map[*graph.Node]bool, outputs, last 
 				s.reclaim()
 			}
 		}
+	}
+	for i, index := range s.vars {
+		copy(s.part(start[i], index, 0), gradients[skipped%2][index].data)
 	}
 }

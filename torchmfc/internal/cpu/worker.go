@@ -18,7 +18,7 @@ type worker struct {
 
 	registry map[networkKey]*network // shared by all workers
 	replicas map[*network]*dense.Network
-	asked    []*network // the networks of the operations made so far; a time loop collects and clears it
+	asked    []*network // the networks of the operations made since a time loop last cleared it
 
 	buffers [][]float32 // scratch memory
 	lent    int

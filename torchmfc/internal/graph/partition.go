@@ -47,6 +47,20 @@ func (p *Program) Partition(record ...*Node) *Partition {
 	return q
 }
 
+// Terminal returns the terminal costs as the running costs of one more step, in which no state moves.
+func (p *Program) Terminal() *Partition {
+	last := &Program{First: p.Steps, Steps: p.Steps + 1}
+	for _, s := range p.States {
+		last.States = append(last.States, State{Var: s.Var, Next: s.Var})
+	}
+	for _, term := range p.Costs {
+		if term.Final {
+			last.Costs = append(last.Costs, Term{Value: term.Value})
+		}
+	}
+	return last.Partition()
+}
+
 // Widened returns the partition with as much in its loop as a back end supports: also the running costs up to their
 // means, and each particle's formulas of noise. On a CPU, one step's values fit in the cache and all steps' do not.
 func (p *Partition) Widened(supported func(*Node) bool) *Partition {

@@ -9,11 +9,12 @@ import (
 
 // Simulation is a program with the noise of one batch.
 type Simulation struct {
-	engine *Engine
-	plan   *graph.Partition
-	size   graph.Size
-	noise  map[*graph.Node]torch.Tensor
-	loop   Loop
+	engine   *Engine
+	plan     *graph.Partition
+	size     graph.Size
+	noise    map[*graph.Node]torch.Tensor
+	loop     Loop
+	terminal terminal
 
 	// Progress is what the next draw gives to a noise with the law [graph.Progress].
 	Progress float64
@@ -43,6 +44,7 @@ func (e *Engine) Bind(p *graph.Program, size graph.Size, record ...*graph.Node) 
 		sim.vars, sim.nexts = append(sim.vars, s.Var), append(sim.nexts, s.Next)
 	}
 	sim.loop = e.backend().Loop(sim.plan, size)
+	sim.terminal = sim.newTerminal()
 	all := (&rollout{size: size}).at(0, p.Steps)
 	e.Session.Scope(func() {
 		for _, n := range graph.Find(graph.Noise, append(p.Roots(), record...)...) {
@@ -81,14 +83,12 @@ func (sim *Simulation) Run(w Weights) Result {
 	})
 	result := Result{Last: trajectories[len(p.Outputs):]}
 	running := sim.running(r, trajectories[:len(p.Outputs)])
-
-	final := r.at(p.Steps, 1)
-	final.set(sim.vars, result.Last)
+	final := sim.finalCosts(r, result.Last)
 	total := r.number(0)
 	for _, term := range p.Costs {
 		var cost torch.Tensor
 		if term.Final {
-			cost = final.value(term.Value).Mean(particleDim)
+			cost, final = final[0], final[1:]
 		} else {
 			cost, running = running[0].Sum(timeDim), running[1:]
 		}
