@@ -28,6 +28,8 @@ const (
 	pairsPerStep = 200
 	// weightsPerStep is how many weights a particle's step may pass through at no extra charge.
 	weightsPerStep = 10_000
+	// noisesPerStep is how many draws it may take likewise.
+	noisesPerStep = 12
 )
 
 // work is that of one population.
@@ -47,7 +49,7 @@ func (l *learner) networkCost() float64 {
 			weights += graph.TotalSize(n.Nets[0].Weights())
 		}
 	}
-	return max(1, float64(weights)/weightsPerStep)
+	return max(1, float64(weights)/weightsPerStep, float64(len(graph.Find(graph.Noise, l.open.Roots()...)))/noisesPerStep)
 }
 
 // sizeFor returns as many populations as the work allows, rounded to a power of two. It goes up
@@ -71,7 +73,7 @@ func (l *learner) Evaluate(ctx context.Context, e *plain.Engine, w plain.Weights
 		return nil, fault.Input.Errorf("--particles %d: the empirical embedding has an input for each of the %d particles that it was "+
 			"trained with, and accepts no other number; train with another embedding to change it", size.Particles, l.settings.Particles)
 	}
-	size.Populations = cmp.Or(size.Populations, l.sizeFor(size.Particles, evaluationWork/l.networkCost(), evaluationPopulations).Populations)
+	size.Populations = cmp.Or(size.Populations, l.sizeFor(size.Particles, l.evaluationWork()/l.networkCost(), evaluationPopulations).Populations)
 	v, err := l.evaluate(ctx, e, l.feedback, w, size, l.embedding.fixedSize, seed)
 	if err == nil {
 		v.Constraints, err = l.constraints(ctx, e, w, size, key.Key{Seed: seed, Purpose: key.Evaluation})
@@ -91,7 +93,7 @@ func Simulate(ctx context.Context, e *plain.Engine, p *problem.Problem, assignme
 		return nil, err
 	}
 	size.Particles = cmp.Or(size.Particles, m.defaultParticles())
-	size.Populations = cmp.Or(size.Populations, m.sizeFor(size.Particles, evaluationWork, evaluationPopulations).Populations)
+	size.Populations = cmp.Or(size.Populations, m.sizeFor(size.Particles, m.evaluationWork(), evaluationPopulations).Populations)
 	f = m.bounded(f)
 	trial := m.newProbe(ctx, e.Session, nil, size.Particles)
 	defer trial.e.Close()

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/result"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/settings"
 )
 
@@ -16,19 +17,75 @@ const steepness = 8
 // stops reports whether a control variable is the probability of stopping.
 func (m *model) stops(v *graph.Node) bool { return m.Exit != nil && v == m.Exit.Stop }
 
-// stopProbability turns a network's output into the probability of stopping. At an output of 0, about a third of the
+// decideToStop turns the network's output into the probability of stopping. At an output of 0, about a third of the
 // agents reach the horizon. From a larger probability none would meet the later steps, and those would get no gradient.
-func (l *learner) stopProbability(output *graph.Node) *graph.Node {
+func (l *learner) decideToStop(f feedback) {
+	logit := l.outputs[l.Exit.Stop]
 	if l.preset.standardised {
-		output = l.g.Scale(output, steepness)
+		logit = l.g.Scale(logit, steepness)
 	}
-	return l.g.Apply(graph.Sigmoid, l.g.Shift(output, -math.Log(float64(l.open.Steps))))
+	f[l.logit()] = l.g.Shift(logit, -math.Log(float64(l.open.Steps)))
+	f[l.Exit.Stop] = l.g.Apply(graph.Sigmoid, f[l.logit()])
+}
+
+// logit stands in an open program for the log-odds of stopping, which a network's feedback gives along with the controls.
+func (m *model) logit() *graph.Node { return m.g.Variable("the logit of stopping", graph.Own) }
+
+// evaluationWork is that of a default evaluation. What a stopping rule gains is mostly small beside the noise of the cost.
+func (m *model) evaluationWork() float64 {
+	if m.Exit != nil {
+		return 4 * evaluationWork
+	}
+	return evaluationWork
+}
+
+// undecided adds a logarithmic barrier to an open program, which keeps the probability of stopping away from 0 and 1.
+// A saturated sigmoid passes no gradient, so a policy that first learns "never stop" would not find the exceptions.
+// The barrier falls to nothing within each round, starts lower in each, and changes only the gradient.
+func (l *learner) undecided(p *graph.Program, round int) *graph.Program {
+	if l.Exit == nil {
+		return p
+	}
+	const firstHeight, decay = 0.02, 0.4 // of the stake, and from round to round
+	g, logit := l.g, l.logit()
+	left := g.Apply(graph.Max, g.Shift(g.Scale(g.Noise("the round's progress", 0, graph.Progress), -1/rampEnd), 1), g.Const(0))
+	height := firstHeight * math.Pow(decay, float64(max(round, 0))) * l.settings.Scales.Stake / float64(p.Steps)
+	barrier := g.Add(g.Apply(graph.Softplus, logit), g.Apply(graph.Softplus, g.Neg(logit)))
+	weight := g.Mul(g.Detach(l.Exit.Survival), g.Scale(g.Square(left), height))
+	q := *p
+	q.Costs = append(slices.Clone(p.Costs), graph.Term{Name: "barrier", Value: g.Mul(weight, g.Sub(barrier, g.Detach(barrier)))})
+	return &q
+}
+
+// leastGain is the share of the stake that a stopping rule is taken to gain, until a trial shows more.
+const leastGain = 0.02
+
+// stake returns roughly how much the time of stopping changes one agent's cost, or 0 if nobody may stop.
+// It compares the pilot's feedback, under which nobody stops, with stopping at the start and halfway.
+func (p *pilot) stake() (stake float64) {
+	if p.Exit == nil {
+		return 0
+	}
+	probe := p.newProbe(p.ctx, p.e.Session, p.weights, p.size.Particles)
+	defer probe.e.Close()
+	f := p.bounded(p.sum)
+	never := probe.costs(f)
+	for _, step := range []int{0, p.open.Steps / 2} {
+		when := make([]float64, p.open.Steps+1)
+		when[step] = 1
+		f[p.Exit.Stop] = p.g.Table(graph.Time, 1, when)
+		change := result.Paired(probe.costs(f), never)
+		if size := math.Hypot(change.Mean, change.Stderr*math.Sqrt(float64(probe.size.Populations*probe.size.Particles))); graph.Finite(size) {
+			stake = max(stake, size)
+		}
+	}
+	return stake
 }
 
 // overActive makes a policy's summary of its population run over the agents who have not stopped.
 func (m *model) overActive(f feedback) feedback {
 	if w := m.Weighting(m.g); w != nil {
-		for _, v := range m.vars() {
+		for _, v := range append(m.vars(), m.logit()) {
 			f[v] = w.Apply(f[v])[0]
 		}
 	}

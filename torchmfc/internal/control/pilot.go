@@ -94,7 +94,8 @@ func (m *model) measureScales(ctx context.Context, session *torch.Session, s set
 			scales = p.measure(m.open.Steps)
 		}
 		m.vet(ctx, session, p.sum, p.weights, s.Particles, scales)
-		scales.Cost = cmp.Or(max(first-last, p.gained), math.Abs(first), 1)
+		scales.Stake = p.stake()
+		scales.Cost = cmp.Or(max(first-last, p.gained, leastGain*scales.Stake), math.Abs(first), 1)
 		p.raiseControlScales(scales, !standardised)
 		p.applyUsersScales(scales)
 	})

@@ -42,7 +42,7 @@ func (l *learner) network() feedback {
 	l.outputs = outputs
 	f := l.softlyBounded(outputs, scales)
 	if l.Exit != nil {
-		f[l.Exit.Stop] = l.stopProbability(outputs[l.Exit.Stop])
+		l.decideToStop(f)
 	}
 	return f
 }

@@ -74,6 +74,7 @@ func (m *model) trial(ctx context.Context, e *plain.Engine, s settings.Settings,
 		maps.Copy(p.weights, p.e.Upload(loop.Weights, loop.Policy()))
 		_, cost = p.shifted(nil, 0)
 		scales = p.measure(m.open.Steps)
+		scales.Stake = old.Stake
 		scales.Cost, scales.Float64, scales.Limits = max(old.Cost, idle-cost), old.Float64, p.reprice(l)
 		for name, was := range old.Controls { // one that the trial hardly used may be needed later, so its scale falls only slowly
 			scales.Controls[name] = settings.Scale{Spread: max(scales.Controls[name].Spread, was.Spread/1.7)}

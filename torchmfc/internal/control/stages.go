@@ -40,10 +40,10 @@ func (l *learner) programs(round int, sampling graph.Sampling) (trained, scored 
 	m := l.relaxed(l.settings.Scales.Relaxation, round)
 	eased := cmp.Or(m.smoothed(l.settings.Scales.Margins, max(round, 0)), m.open)
 	if eased == l.open {
-		return l.trained(&open), scored
+		return l.trained(l.undecided(&open, round)), scored
 	}
 	eased.Sampling = sampling
-	return l.trained(eased), scored
+	return l.trained(l.undecided(eased, round)), scored
 }
 
 // offset is the part of the cost that those programs leave out.

@@ -1,6 +1,7 @@
 package problem
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/torchmfc/torchmfc/torchmfc/internal/formula"
@@ -28,8 +29,8 @@ type Exit struct {
 // in the means, so that they stay finite when nobody is left.
 const gone = 1e-12
 
-// StopCostFeature names the policy's input that holds the cost of stopping now.
-const StopCostFeature = "cost.stop"
+// stopCostFeature names the policy's input that holds the cost of stopping now.
+const stopCostFeature = "cost.stop"
 
 // exits reports whether the file has a stopping cost.
 func (l *loader) exits() bool { return l.root.child("cost").child("stop").present() }
@@ -133,9 +134,45 @@ func (l *loader) exitFeatures() (features []Feature) {
 	}
 	// A cost that reads the population is left out, since the embedding alone decides what the policy sees of that.
 	if cost := x.costIf(l.g, 0); cost.Axes.Has(graph.Population) && cost.Op != graph.Variable && !slices.Contains(graph.Order(cost), x.Survival) {
-		features = append(features, Feature{Named: Named{StopCostFeature, cost}})
+		features = append(features, Feature{Named: Named{stopCostFeature, cost}})
+		for i, distance := range kinks(l.g, cost) {
+			features = append(features, Feature{Named: Named{fmt.Sprintf("%s.kink[%d]", stopCostFeature, i), distance}})
+		}
 	}
 	return features
+}
+
+// kinks returns how far a formula is from its kinks: for each max or min in it, how far the next two candidates are behind the one
+// that it takes. Waiting is worth most near a kink of the stopping cost. A formula with many kinks is smooth enough, and gives none.
+func kinks(g *graph.Graph, value *graph.Node) (distances []*graph.Node) {
+	const runnersUp, most = 2, 8
+	nested := map[*graph.Node]bool{}
+	for _, n := range slices.Backward(graph.Order(value)) {
+		if n.Op != graph.Max && n.Op != graph.Min || nested[n] || !n.Axes.Has(graph.Population) {
+			continue
+		}
+		opposite := map[graph.Op]graph.Op{graph.Max: graph.Min, graph.Min: graph.Max}[n.Op]
+		var best []*graph.Node // the leading candidates in order, kept by insertion
+		for _, candidate := range graph.Until(func(a *graph.Node) bool { return a.Op != n.Op }, n) {
+			if candidate.Op == n.Op {
+				nested[candidate] = true
+				continue
+			}
+			for i, leader := range best {
+				best[i], candidate = g.Apply(n.Op, leader, candidate), g.Apply(opposite, leader, candidate)
+			}
+			if len(best) <= runnersUp {
+				best = append(best, candidate)
+			}
+		}
+		for _, next := range best[1:] {
+			distances = append(distances, g.Sub(best[0], next))
+		}
+		if len(distances) > most {
+			return nil
+		}
+	}
+	return distances
 }
 
 // populationMean returns the mean of a value over the particles or, if agents may stop, over the active ones.

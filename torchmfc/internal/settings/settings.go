@@ -78,6 +78,8 @@ type Scales struct {
 	Float64 bool `json:"float64,omitempty"`
 	// Cost is roughly how much a policy can lower the cost.
 	Cost float64 `json:"cost"`
+	// Stake, if agents may stop in a continuous state, is roughly how much the time of stopping changes one agent's cost.
+	Stake float64 `json:"stake,omitempty"`
 	// LastStep is the share of the horizon that the last step took in training. It is 0 in runs of format 1,
 	// whose policies have no input for the time that is left.
 	LastStep float64 `json:"last_step,omitempty"`
