@@ -11,7 +11,6 @@ import (
 	"github.com/torchmfc/torchmfc/torchmfc/internal/method"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/plain"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/search"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/settings"
 )
 
 // A game has the planner's rollouts and policies. Only the gradient differs: see [graph.Program.Held].
@@ -42,22 +41,13 @@ func (l *learner) trained(open *graph.Program) *graph.Program {
 	return held.Substitute(l.g, l.g.HeldEach(l.feedback))
 }
 
-// asGame makes a search that of a game.
-func (l *learner) asGame(found *search.Search) {
-	found.Game, found.Start = true, max(slices.Index(settings.Starts, l.settings.Start), 0)
-	stage := found.Stage
-	found.Stage = func(r search.Round) method.Stage {
-		s := stage(r)
-		if l.exact == nil {
-			s.Fingerprint = l.fingerprint(r.Batch.Particles)
-		}
-		return s
-	}
-}
+// atRest is the move of a round that ends a game's training, as a share of the policy's size.
+const atRest = 0.02
 
 // fingerprint sums the controls, in their scales, with a random factor for each particle and step.
-func (l *learner) fingerprint(particles int) method.Sample {
+func (l *learner) fingerprint(r search.Round) method.Sample {
 	const populations = 64
+	particles := r.Batch.Particles
 	g, open, sum := l.g, *l.open, l.g.Const(0)
 	for _, v := range l.vars() {
 		factor := g.Shift(g.Noise("fingerprint of "+v.Name, graph.Own, graph.Uniform), -0.5)

@@ -3,6 +3,8 @@ package control
 import (
 	"math"
 
+	"github.com/torchmfc/torchmfc/torchmfc/internal/exact"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/plain"
 )
 
@@ -36,4 +38,20 @@ func (p *pilot) searchTogether(sim *plain.Simulation, guess float64, move func(l
 	}
 	move(length)
 	p.gained -= length * (first + slope()) / 2
+}
+
+// distance returns the gap of zero control in a game, where its cost may equal the equilibrium's by chance. It is 0 for a planner.
+func (p *pilot) distance(lq *exact.LQ) float64 {
+	if !p.game {
+		return 0
+	}
+	open := *p.open
+	open.Costs = []graph.Term{{Name: "gap", Value: lq.Gap(p.g)}}
+	sim := p.e.Bind(open.Substitute(p.g, p.bounded(nil)), p.size)
+	defer sim.Free()
+	sim.Draw(p.key)
+	if gap := p.cost(sim); graph.Finite(gap) {
+		return gap
+	}
+	return 0
 }

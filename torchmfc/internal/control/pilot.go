@@ -80,7 +80,7 @@ func (m *model) measureScales(ctx context.Context, session *torch.Session, s set
 			p.sum = lq.Feedback(m.g)
 			scales = p.measure(m.open.Steps)
 			m.vet(ctx, session, p.sum, p.weights, s.Particles, scales)
-			scales.Cost = cmp.Or(math.Abs(first-lq.Optimal), math.Abs(first), 1)
+			scales.Cost = cmp.Or(max(math.Abs(first-lq.Optimal), p.distance(lq)), math.Abs(first), 1)
 			for _, v := range m.vars() {
 				scales.Controls[v.Name] = settings.Scale{Spread: cmp.Or(scales.Controls[v.Name].Spread, 1e-3)}
 			}

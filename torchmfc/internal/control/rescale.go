@@ -1,6 +1,7 @@
 package control
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -76,6 +77,9 @@ func (m *model) trial(ctx context.Context, e *plain.Engine, s settings.Settings,
 		scales = p.measure(m.open.Steps)
 		scales.Stake = old.Stake
 		scales.Cost, scales.Float64, scales.Limits = max(old.Cost, idle-cost), old.Float64, p.reprice(l)
+		if m.game { // the pilot's line searches may have run far beyond the equilibrium
+			scales.Cost = cmp.Or(min(scales.Cost, math.Abs(idle)+math.Abs(cost)), scales.Cost)
+		}
 		for name, was := range old.Controls { // one that the trial hardly used may be needed later, so its scale falls only slowly
 			scales.Controls[name] = settings.Scale{Spread: max(scales.Controls[name].Spread, was.Spread/1.7)}
 		}

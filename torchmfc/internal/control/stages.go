@@ -97,7 +97,7 @@ func (l *learner) search() *search.Search {
 		}
 	}
 	if l.game {
-		l.asGame(found)
+		found.Compete(s.Start, atRest, l.fingerprint)
 	}
 	return found
 }

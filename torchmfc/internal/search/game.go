@@ -21,22 +21,35 @@ const (
 	// gameTolerance is the exploitability that counts as none, as a share of the cost.
 	gameTolerance = 1e-3
 
-	// A policy is at rest once a round moves it by less than atRest, and two are the same if they are
-	// less than alike apart. Both are shares of its size, which counts as at least leastSize.
-	atRest, alike, leastSize = 0.02, 0.2, 0.3
+	// Two policies are the same if they are less than alike apart, as a share of their size. That counts as at least leastSize.
+	alike, leastSize = 0.2, 0.3
 	// A policy has run away if a round doubles it beyond large, or leaves it beyond huge. The pilot's scales make 1 usual.
-	large, huge = 20, 1e4
+	large, huge = 20, 1e3
 	// scoutRounds is how long another start may take to join the first or to come to rest.
 	scoutRounds = 3
 )
+
+// game is what a search needs to know of a game.
+type game struct {
+	start       int
+	atRest      float64
+	fingerprint func(Round) method.Sample
+}
+
+// Compete says that the stages' gradients are those of competing agents. The policy comes from the named kind of start, and is at rest
+// once a round moves its fingerprint by less than the share atRest. If Optimum is set, it is the cost of the only equilibrium,
+// and the stages score their distance from that. The search is then the usual one.
+func (s *Search) Compete(start string, atRest float64, fingerprint func(Round) method.Sample) {
+	s.game = &game{max(slices.Index(settings.Starts, start), 0), atRest, fingerprint}
+}
 
 // compete trains a game until its policy is at rest, or for the given iterations. The verdict still lacks the exploitability.
 func (r *run) compete() (result.Verdict, error) {
 	left, size := r.Iterations, 0.0
 	rounds := min(max(left/firstLength-1, 1), fixedRounds)
 	if !r.warm {
-		kinds := r.kinds(len(r.Kinds))
-		if r.starts = slices.Concat(kinds[r.Start:r.Start+1], kinds[:r.Start], kinds[r.Start+1:]); left > 0 {
+		kinds, at := r.kinds(len(r.Kinds)), r.game.start
+		if r.starts = slices.Concat(kinds[at:at+1], kinds[:at], kinds[at+1:]); left > 0 {
 			r.starts = r.starts[:1]
 		}
 	}
@@ -55,7 +68,7 @@ func (r *run) compete() (result.Verdict, error) {
 		}
 		size, left = first.Size, left-length
 		work := growth * float64(length) * r.Work(r.batch)
-		rested := e.Moved > 0 && e.Moved < atRest/math.Sqrt(max(cmp.Or(r.Budget, 1), 1)) && len(r.starts) == 1
+		rested := e.Moved > 0 && e.Moved < r.game.atRest/math.Sqrt(max(cmp.Or(r.Budget, 1), 1)) && len(r.starts) == 1
 		r.batch = r.grown()
 		switch {
 		case r.Iterations > 0 && left == 0:
@@ -71,7 +84,7 @@ func (r *run) compete() (result.Verdict, error) {
 // an earlier one, or has come to rest elsewhere.
 func (r *run) contend(length int, e *result.Evidence) (err error) {
 	stage := r.stage(fmt.Sprint("round ", r.round+1), r.batch, length)
-	stage.Keep = method.KeepLast
+	stage.Keep, stage.Fingerprint = method.KeepLast, r.game.fingerprint(Round{Index: r.round, Batch: r.batch})
 	if r.last, err = r.train(stage); err != nil {
 		return err
 	}
@@ -79,7 +92,7 @@ func (r *run) contend(length int, e *result.Evidence) (err error) {
 	r.spent += float64(length) * r.Work(r.batch) * math.Ceil(float64(max(len(r.starts), 1))/2)
 	first := r.last.Scores[0]
 	size := max(first.Size, leastSize)
-	r.scale = max(min(math.Abs(first.Cost.Mean), 4*r.Gain), r.Gain/4)
+	r.scale = max(min(math.Abs(first.Cost.Mean), 4*r.Gain), r.Gain/20)
 	e.Tolerance, e.Moved, r.starts = gameTolerance*r.scale, first.Moved/size, nil
 	for i, s := range r.last.Scores {
 		switch {

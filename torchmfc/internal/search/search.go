@@ -63,13 +63,11 @@ type Search struct {
 	Limit   string
 	// Aim is the gap to that optimum, as a share of the cost, at which training ends.
 	Aim float64
-	// Game says that the stages' gradients are those of competing agents. Unless the Optimum, which is then the cost of the
-	// equilibrium, is known, each stage needs a fingerprint. Start is the kind of start whose policy is wanted.
-	Game  bool
-	Start int
 	// Iterations, if positive, fixes the length. Otherwise Budget multiplies the default limit on the work.
 	Iterations int
 	Budget     float64
+
+	game *game // see [Search.Compete]
 }
 
 // Schedule returns the search as a schedule.
@@ -85,7 +83,7 @@ func (s *Search) Schedule() method.Schedule {
 		if warm {
 			r.batch, r.round = s.Grow(s.First, 0.5), s.Prelude
 		}
-		if s.Game && s.Optimum == nil {
+		if s.game != nil && s.Optimum == nil {
 			return r.compete()
 		}
 		if s.Iterations > 0 {
@@ -144,7 +142,7 @@ func (r *run) stage(name string, batch graph.Size, length int) method.Stage {
 	stage.Name, stage.Iterations, stage.Starts, stage.Keep = name, length, r.starts, method.KeepImproved
 	stage.Optimiser, stage.Beta1, stage.Beta2, stage.Probe = method.SOAP, 0.9, 0.95, true
 	stage.Rate, stage.FinalRate, stage.Warmup, stage.LossScale = r.Rate, r.Rate/1000, min(length/10, 20), 1/r.scale
-	if r.Game {
+	if r.game != nil {
 		stage.Beta1 = gameMomentum
 	}
 	if r.warm {

@@ -9,7 +9,7 @@ import (
 // Benchmark returns the Direct Approach as speed comparisons time it: the preset's asynchronous
 // network, and one stage of plain Adam on 100 times the cost, from flat Dirichlet starts.
 func Benchmark(p *problem.Problem, preset string, populations int) (method.Method, error) {
-	model, err := newModel(p)
+	model, err := newModel(p, false)
 	if err != nil {
 		return nil, err
 	}

@@ -26,7 +26,7 @@ import (
 
 func loadModel(t *testing.T, name string, sets ...string) *model {
 	t.Helper()
-	m, err := newModel(testbed.Load(t, name, sets...))
+	m, err := newModel(testbed.Load(t, name, sets...), false)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -31,6 +31,7 @@ type builder struct {
 	*model
 	network
 	settings settings.Settings
+	prefix   string // of each weight's name
 }
 
 func (m *solver) newNetwork() network {
@@ -46,6 +47,7 @@ func (m *solver) newNetwork() network {
 // part adds a part to the network and returns its nets.
 func (b *builder) part(name string, build func(name string) *graph.Net) []*graph.Net {
 	var nets []*graph.Net
+	name = b.prefix + name
 	if b.settings.Algorithm == Direct {
 		nets = append(nets, build(name))
 	} else {

@@ -33,7 +33,7 @@ func Resolve(ctx context.Context, e *plain.Engine, p *problem.Problem, s setting
 	if err := s.Check(string(p.Kind)); err != nil {
 		return s, err
 	}
-	m, err := newModel(p)
+	m, err := newModel(p, s.Game())
 	if err != nil {
 		return s, err
 	}
@@ -92,5 +92,5 @@ func checkSettings(p *problem.Problem, s settings.Settings) error {
 	case s.Algorithm == Dynamic && p.Steps > maxDynamicSteps:
 		return fault.Input.Errorf("algorithm dynamic takes at most %d steps, not %d; use direct", maxDynamicSteps, p.Steps)
 	}
-	return nil
+	return checkGame(p, s)
 }

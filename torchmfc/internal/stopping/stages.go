@@ -45,6 +45,9 @@ func (m *solver) sweep(first bool, stageAt func(step int) method.Stage) (stages 
 // validated scores a stage from the problem's own start.
 func (m *solver) validated(stage method.Stage) method.Stage {
 	stage.Validation = method.Sample{Program: m.own, Size: m.size(m.samples(m.affordable(1<<21, 4096)))}
+	if m.competing {
+		stage.Keep = method.KeepLast
+	}
 	return stage
 }
 

@@ -6,6 +6,7 @@
 package stopping
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/torchmfc/torchmfc/torchmfc/internal/fault"
@@ -24,6 +25,8 @@ type model struct {
 	steps  int
 	wide   bool // the programs run in float64
 	kernel *transition.Kernel
+	// competing says that the problem is a game.
+	competing bool
 
 	// stop, running and terminal are the costs, with 0 for those that the problem lacks.
 	stop, running, terminal *graph.Node
@@ -31,13 +34,10 @@ type model struct {
 	outcomes []graph.Term
 }
 
-func newModel(p *problem.Problem) (*model, error) {
-	m := &model{Stopping: p.Stopping, source: p, g: p.Graph.Fork(), steps: p.Steps}
+func newModel(p *problem.Problem, competing bool) (*model, error) {
+	m := &model{Stopping: p.Stopping, source: p, g: p.Graph.Fork(), steps: p.Steps, competing: competing}
 	m.g.Origin = p.Source.Name // so that a diagnosis follows these nodes back to the user's formula
-	m.stop, m.running, m.terminal = m.paidByActive(m.Stop), m.paidByActive(m.Running), m.Terminal
-	if m.terminal == nil {
-		m.terminal = m.g.Const(0)
-	}
+	m.stop, m.running, m.terminal = m.read(m.paidBy(m.Active, m.Stop)), m.read(m.paidBy(m.Active, m.Running)), m.read(cmp.Or(m.Terminal, m.g.Const(0)))
 	for _, cost := range []problem.Named{{Name: "stop", Value: m.stop}, {Name: "terminal", Value: m.terminal}} {
 		if noise := stepNoise(cost.Value); noise != nil {
 			return nil, fault.Input.Errorf("cost.%s: it cannot read %s, which is drawn after each decision and not at the horizon", cost.Name, noise.Name)
@@ -45,7 +45,7 @@ func newModel(p *problem.Problem) (*model, error) {
 	}
 	m.outcomes = m.findOutcomes()
 	var err error
-	m.kernel, err = transition.New(m.g, m.Stopping, m.Move)
+	m.kernel, err = transition.New(m.g, m.Stopping, m.read(m.Move))
 	return m, err
 }
 
@@ -59,9 +59,12 @@ func stepNoise(n *graph.Node) *graph.Node {
 	return nil
 }
 
-// paidByActive returns a cost that only moving agents pay. One such as log(mass) need not be
+// noMass is the mass below which a cell counts as empty.
+const noMass = 1e-18
+
+// paidBy returns a cost that only a mass of moving agents pays. One such as log(mass) need not be
 // finite where there are none.
-func (m *model) paidByActive(cost *graph.Node) *graph.Node {
+func (m *model) paidBy(mass, cost *graph.Node) *graph.Node {
 	g := m.g
 	if cost == nil {
 		return g.Const(0)
@@ -71,7 +74,7 @@ func (m *model) paidByActive(cost *graph.Node) *graph.Node {
 	}) {
 		return cost
 	}
-	return g.Choose(g.Apply(graph.Less, g.Const(1e-18), m.Active), cost, g.Const(0))
+	return g.Choose(g.Apply(graph.Less, g.Const(noMass), mass), cost, g.Const(0))
 }
 
 // population is the mass at each cell.
@@ -86,21 +89,26 @@ func (m *model) ownLaw() *graph.Node { return m.g.Table(graph.Particle, 1, m.Sta
 // program runs a population from step first to the horizon, where all that still move must stop.
 func (m *model) program(first int, start population, probability *graph.Node) *graph.Program {
 	g := m.g
-	leaving := g.Mul(m.Active, probability)
+	leaving := g.Mul(m.Active, m.read(probability))
 	moving := g.Sub(m.Active, leaving)
 	p := &graph.Program{First: first, Steps: m.steps, Float64: m.wide, States: []graph.State{
 		{Var: m.Active, Init: start.active, Next: m.kernel.Push(moving)},
 		{Var: m.Stopped, Init: start.stopped, Next: g.Add(m.Stopped, leaving)},
 	}}
-	// A program pays the mean over the cells, and a population the sum.
-	paid := func(mass, cost *graph.Node) *graph.Node { return g.Mul(mass, g.Scale(cost, float64(m.Cells))) }
-	p.Costs = slices.DeleteFunc([]graph.Term{
-		{Name: stopTerm, Value: paid(leaving, m.stop)},
-		{Name: forcedTerm, Value: paid(m.Active, m.stop), Final: true},
-		{Name: runningTerm, Value: paid(moving, m.running)},
-		{Name: terminalTerm, Value: m.terminal, Final: true},
-	}, func(term graph.Term) bool { return term.Value.Is(0) })
+	p.Costs = append(m.payments(m.Active, leaving, moving, m.stop, m.running), graph.Term{Name: terminalTerm, Value: m.terminal, Final: true})
+	p.Costs = slices.DeleteFunc(p.Costs, func(term graph.Term) bool { return term.Value.Is(0) })
 	return p
+}
+
+// payments returns the terms that agents pay, of whom some leave at a step and the others move on.
+func (m *model) payments(active, leaving, moving, stop, running *graph.Node) []graph.Term {
+	// A program pays the mean over the cells, and a population the sum.
+	paid := func(mass, cost *graph.Node) *graph.Node { return m.g.Mul(mass, m.g.Scale(cost, float64(m.Cells))) }
+	return []graph.Term{
+		{Name: stopTerm, Value: paid(leaving, stop)},
+		{Name: forcedTerm, Value: paid(active, stop), Final: true},
+		{Name: runningTerm, Value: paid(moving, running)},
+	}
 }
 
 // fromStart runs the problem from its own initial law.
@@ -145,7 +153,7 @@ func newSolver(p *problem.Problem, resolved settings.Settings) (*solver, error) 
 	if err := checkSettings(p, resolved); err != nil {
 		return nil, err
 	}
-	model, err := newModel(p)
+	model, err := newModel(p, resolved.Game())
 	if err != nil {
 		return nil, err
 	}

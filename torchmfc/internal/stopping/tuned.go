@@ -27,7 +27,7 @@ func (m *solver) tunedStage(name string, p *graph.Program, iterations int, rate 
 // one that stops everybody hides all later steps. The weight is in units of the cost's scale.
 func (m *solver) restrained(p *graph.Program, logit, weight *graph.Node, radius float64) *graph.Program {
 	g, q := m.g, *p
-	excess := g.Apply(graph.Max, g.Shift(g.Apply(graph.Abs, g.Shift(logit, -m.firstLogit())), -radius), g.Const(0))
+	excess := g.Apply(graph.Max, g.Shift(g.Apply(graph.Abs, g.Shift(m.read(logit), -m.firstLogit())), -radius), g.Const(0))
 	penalty := g.Mul(g.Square(excess), g.Scale(weight, m.settings.Scales.Cost/float64(m.steps)))
 	q.Costs = append(slices.Clip(q.Costs), graph.Term{Name: "penalty", Value: penalty})
 	return &q
@@ -61,7 +61,9 @@ func (m *solver) search() *search.Search {
 		found.Floor = s.Scales.Level / 4
 	}
 	if optimum, known := exact.Induction(m.source, s.Policy == Synchronous); known {
-		found.Optimum = &optimum
+		found.Optimum = &optimum // nobody interacts, so a game is the planner's problem
+	} else if s.Game() {
+		found.Compete(s.Start, atRest, func(search.Round) method.Sample { return m.fingerprint() })
 	}
 	return found
 }
