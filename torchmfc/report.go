@@ -88,8 +88,11 @@ type Ranked struct {
 	Difference       float64 `json:"difference"`
 	DifferenceStderr float64 `json:"difference_stderr"`
 	// Verdict is "best", "worse", or "noise" for a difference within Threshold standard errors.
+	// A run that breaks a constraint ranks last whatever its cost, and its verdict is "violates".
 	Verdict   string  `json:"verdict"`
 	Threshold float64 `json:"threshold"`
+
+	Constraints []Constraint `json:"constraints,omitempty"`
 }
 
 // String returns a table for each group, with tabs between the columns.
@@ -117,7 +120,7 @@ func Compare(ctx context.Context, runs []*Run, o CompareOptions) (c *Comparison,
 			v := publicEvaluation(e.Evaluation, "", "")
 			c.Runs = append(c.Runs, Ranked{
 				string(e.Folder), i, g.Problem, v.Particles, v.Populations, v.Cost, v.Stderr, v.Optimal, v.Gap, v.GapStderr,
-				e.Difference.Mean, e.Difference.Stderr, string(e.Verdict), g.Threshold,
+				e.Difference.Mean, e.Difference.Stderr, string(e.Verdict), g.Threshold, v.Constraints,
 			})
 		}
 	}

@@ -124,6 +124,8 @@ type Plan struct {
 	Embeds   []string `json:"embeds,omitempty"`
 	// PopulationInputs are the inputs that it reads of the other members too, in its network or its bounds.
 	PopulationInputs []string `json:"population_inputs"`
+	// Constraints names each constraint with its scope, such as "feeder, at every step, in every population".
+	Constraints []string `json:"constraints,omitempty"`
 	// Weights is the number of trainable values.
 	Weights int `json:"weights"`
 	// Memory estimates the bytes that training needs on the device.
@@ -156,6 +158,11 @@ func (p *Problem) Check(ctx context.Context, settings Settings, hardware Hardwar
 		policy := plan.Method.Policy()
 		result.Inputs, result.Outputs = inputNames(p.problem, policy), names(policy.Outputs)
 		result.describeReads(p.problem, plan.Method)
+		if c := p.problem.Control; c != nil {
+			for _, constraint := range c.Constraints {
+				result.Constraints = append(result.Constraints, constraint.String())
+			}
+		}
 		result.Weights = graph.TotalSize(method.Weights(plan.Method))
 		return nil
 	})

@@ -66,6 +66,9 @@ func writePlan(w io.Writer, p *torchmfc.Problem, plan *torchmfc.Plan) {
 			fmt.Fprintf(w, "  %s\t%s\n", row.label, summarise(row.names))
 		}
 	}
+	for _, c := range plan.Constraints {
+		fmt.Fprintf(w, "constraint\t%s\n", c)
+	}
 	fmt.Fprintf(w, "method\t%s preset, %s\n", s.Preset, method)
 	fmt.Fprintf(w, "network\t%d x %d %s, %d weights in all\n", s.Depth, s.Width, s.Activation, plan.Weights)
 	fmt.Fprintf(w, "memory\tabout %s on %s, with the %s engine\n", plan.MemoryText(), plan.Device, plan.Engine)

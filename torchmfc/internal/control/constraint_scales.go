@@ -46,7 +46,16 @@ func (m *model) measureLimits(ctx context.Context, session *torch.Session, s set
 			p.descendOn(m.charged(&free, func(i int, c problem.Constraint, h *graph.Node) *graph.Node {
 				return m.g.Square(m.g.Scale(m.force(c, m.g.Const(0), m.g.Const(1), h), 1/cmp.Or(idle.violations[i], rms(idle.excesses[i]), 1)))
 			}))
-			p.retreat(start, func() bool { return graph.Finite(p.survey().cost) })
+			// Any step that is long enough removes a violation, so the descent may have gone much too far.
+			p.retreat(start, func() bool {
+				now := p.survey()
+				for i, was := range idle.violations {
+					if was > 0 && now.violations[i] > was/4 {
+						return graph.Finite(now.cost)
+					}
+				}
+				return false
+			})
 		}
 		feasible, start := p.survey(), maps.Clone(p.sum)
 		p.descendOn(m.open)
@@ -78,7 +87,7 @@ func (m *model) measureLimits(ctx context.Context, session *torch.Session, s set
 // descendOn adds linear feedbacks that lower a program's cost.
 func (p *pilot) descendOn(open *graph.Program) {
 	own, other := p.model, *p.model
-	other.open = cmp.Or(open, own.open)
+	other.open = open
 	scales := p.measure(open.Steps)
 	if smooth := other.smoothed(scales.Margins, 0); smooth != nil {
 		other.open = smooth
@@ -93,7 +102,7 @@ func (p *pilot) descendOn(open *graph.Program) {
 func (p *pilot) retreat(to feedback, acceptable func() bool) {
 	from := maps.Clone(p.sum)
 	for share := 1.0; !acceptable() && share > 1e-30; {
-		share /= 3
+		share = min(share/2, math.Pow(share, 1.2)) // ever faster, since an unbounded descent goes very far
 		for v, x := range from {
 			p.sum[v] = p.g.Add(to[v], p.g.Scale(p.g.Sub(x, to[v]), share))
 		}

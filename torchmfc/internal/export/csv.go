@@ -113,6 +113,9 @@ func table(ctx context.Context, r *policy.Stored, s Simulation) ([]series, error
 	for _, path := range t.Series {
 		columns = append(columns, pooled("report."+path.Name, path, nil)...)
 	}
+	for _, path := range t.Prices {
+		columns = append(columns, pooled("price."+path.Name, path, nil)...)
+	}
 	return columns, nil
 }
 

@@ -88,6 +88,9 @@ func Trajectories(ctx context.Context, r *policy.Stored, s Simulation) (times []
 	for _, v := range trace.Vectors(t.Series) {
 		arrays["report."+v.Name] = joined(t, v, graph.Common)
 	}
+	for _, v := range trace.Vectors(t.Prices) {
+		arrays["price."+v.Name] = joined(t, v, graph.Common)
+	}
 	for name, paid := range t.Costs {
 		arrays["cost."+name] = Array{graph.Array{Shape: []int{len(paid)}, Values: paid}, "population"}
 	}

@@ -57,6 +57,14 @@ func Lagrangian(m Method) *graph.Program {
 	return m.Program()
 }
 
+// Prices returns those of a [Priced] method, and none for any other.
+func Prices(m Method) []problem.Named {
+	if priced, ok := m.(Priced); ok {
+		return priced.Prices()
+	}
+	return nil
+}
+
 // Weights returns the weights of a method's policy, and of its prices.
 func Weights(m Method) []*graph.Weight {
 	roots := Lagrangian(m).Roots()

@@ -22,6 +22,20 @@ type Constraint struct {
 	Limit *graph.Node
 }
 
+// String gives the name, and says when and for whom the constraint must hold.
+func (c Constraint) String() string {
+	when, who := "at every step", "on average over all populations"
+	if c.Final {
+		when = "at the horizon"
+	}
+	if c.Value.Axes.Has(graph.Particle) {
+		who = "for every particle"
+	} else if c.Value.Axes.Has(graph.Population) {
+		who = "in every population"
+	}
+	return c.Name + ", " + when + ", " + who
+}
+
 // constraints reads [constraint.running] and [constraint.terminal].
 func (l *loader) constraints() {
 	section := l.root.child("constraint").only("running", "terminal")

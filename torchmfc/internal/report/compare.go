@@ -25,6 +25,8 @@ const (
 	Best  Verdict = "best"
 	Worse Verdict = "worse"
 	Noise Verdict = "noise" // the evaluation cannot tell the two apart
+	// Violates is the verdict on a run that breaks a constraint, whatever its cost.
+	Violates Verdict = "violates"
 )
 
 const (
@@ -126,7 +128,9 @@ func evaluate(ctx context.Context, e *engine.Engine, runs []*policy.Stored, size
 // rank sorts the entries and judges each by a paired t test. The best run is picked from the
 // same samples, so the test has Bonferroni's correction for all pairs of runs.
 func (g *Group) rank() {
-	slices.SortStableFunc(g.Entries, func(a, b Entry) int { return cmp.Compare(a.Cost.Mean, b.Cost.Mean) })
+	slices.SortStableFunc(g.Entries, func(a, b Entry) int {
+		return cmp.Or(cmp.Compare(a.violations(), b.violations()), cmp.Compare(a.Cost.Mean, b.Cost.Mean))
+	})
 	best := &g.Entries[0]
 	best.Verdict = Best
 	if n, k := len(best.Samples), len(g.Entries); n > 1 && k > 1 {
@@ -140,4 +144,19 @@ func (g *Group) rank() {
 			e.Verdict = Worse
 		}
 	}
+	for i, e := range g.Entries {
+		if e.violations() > 0 {
+			g.Entries[i].Verdict = Violates
+		}
+	}
+}
+
+// violations counts the constraints that do not hold. A run with fewer ranks higher.
+func (e Entry) violations() (count int) {
+	for _, c := range e.Constraints {
+		if !c.Holds {
+			count++
+		}
+	}
+	return count
 }

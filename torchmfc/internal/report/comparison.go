@@ -31,6 +31,8 @@ func (g Group) Table() [][]string {
 			row[2] = "-"
 		case Noise:
 			row[3] = "within noise"
+		case Violates:
+			row[3] = result.Broken(e.Constraints)
 		}
 		if e.Gap != nil {
 			rows[0], row = append(rows[0][:4], "gap to the optimum"), append(row, Estimate(*e.Gap))

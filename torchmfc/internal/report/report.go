@@ -95,6 +95,12 @@ func (p *page) addSimulation(ctx context.Context, r *policy.Stored, hardware eng
 		f.Name, f.Title = "series", "Reported series"
 		p.Figures = append(p.Figures, f)
 	}
+	if len(t.Prices) > 0 {
+		f := pathsFigure(t, t.Prices)
+		f.Name, f.Title = "prices", "Shadow prices over time"
+		f.Caption = "How fast the optimal cost falls as a running constraint is loosened, per unit of time. " + f.Caption
+		p.Figures = append(p.Figures, f)
+	}
 	return nil
 }
 

@@ -29,6 +29,9 @@ func resultTable(p *problem.Problem, v *result.Evaluation) (t table) {
 		t.add("Exact optimum", Estimate(result.Estimate{Mean: *v.Optimal}))
 		t.add("Gap to it", gap)
 	}
+	for _, c := range v.Constraints {
+		t.add("Constraint "+c.Name, c.String())
+	}
 	if v.Baseline != nil && v.Gain != nil {
 		idle := "Zero control"
 		if p.Stopping != nil {

@@ -19,6 +19,7 @@ import (
 	"github.com/torchmfc/torchmfc/torchmfc/internal/fault"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/key"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/method"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/plain"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/policy"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/result"
@@ -131,7 +132,8 @@ func (m *meter) costs(ctx context.Context, size graph.Size, assignments ...strin
 		}
 		return v.Samples, nil
 	}
-	program, w := *changed.Method.Program(), changed.Upload(m.e.Engine)
+	// A parameter that tightens a constraint costs that constraint's price, although this policy does not respond.
+	program, w := *method.Lagrangian(changed.Method), changed.Upload(m.e.Engine)
 	defer w.Free()
 	program.Float64 = m.float64
 	terms, err := m.e.Measure(ctx, &program, w, size, key.Key{Seed: m.seed, Purpose: key.Evaluation})

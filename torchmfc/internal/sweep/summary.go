@@ -79,6 +79,8 @@ func (r record) status() string {
 		return "done"
 	case r.kind() == fault.TimeUp:
 		return "interrupted"
+	case r.Result["stopped"] == "infeasible":
+		return "infeasible"
 	case r.kind() == fault.Diverged:
 		return "diverged"
 	}
@@ -89,7 +91,7 @@ func (r record) status() string {
 type Row struct {
 	Index  int            `json:"index"`
 	Run    string         `json:"run"`
-	Status string         `json:"status"`           // pending, done, interrupted, diverged or failed
+	Status string         `json:"status"`           // pending, done, interrupted, infeasible, diverged or failed
 	Result map[string]any `json:"result,omitempty"` // what `train --json` printed
 }
 

@@ -67,6 +67,8 @@ type Trace struct {
 	// Series are the nodes that were asked for. They reach the horizon unless they read a control
 	// or a step's noise.
 	Series []Path
+	// Prices has the price of each running constraint, per unit of time.
+	Prices []Path
 	// Costs holds what each population paid for each term.
 	Costs map[string][]float32
 	// Survival, if agents may stop in a continuous state, is the state that holds each particle's probability of being active.
@@ -119,13 +121,13 @@ func Record(ctx context.Context, r *policy.Stored, hardware engine.Options, q Re
 		if err := e.Fits(4*copies*values, "--particles or --populations"); err != nil {
 			return err
 		}
-		t = simulate(e.For(&program), r.Problem, &program, r.Method.Policy(), w, q)
+		t = simulate(e.For(&program), r.Problem, &program, r.Method.Policy(), method.Prices(r.Method), w, q)
 		return context.Cause(ctx)
 	})
 	return t, err
 }
 
-func simulate(e *plain.Engine, p *problem.Problem, program *graph.Program, policy method.Policy, w plain.Weights, q Request) *Trace {
+func simulate(e *plain.Engine, p *problem.Problem, program *graph.Program, policy method.Policy, prices []problem.Named, w plain.Weights, q Request) *Trace {
 	t := &Trace{Size: q.Size, Costs: map[string][]float32{}}
 	var dt float64
 	t.Clock, dt = Clock(p)
@@ -138,7 +140,7 @@ func simulate(e *plain.Engine, p *problem.Problem, program *graph.Program, polic
 		states = append(states, problem.Named{Name: s.Var.Name, Value: s.Var})
 	}
 	draws := slices.DeleteFunc(slices.Clone(policy.Inputs), func(n problem.Named) bool { return n.Value.Op == graph.Variable })
-	record := append(nodes(states, policy.Outputs, draws), graph.Find(graph.Noise, nodes(q.Series)...)...)
+	record := append(nodes(states, policy.Outputs, draws, prices), graph.Find(graph.Noise, nodes(q.Series)...)...)
 
 	sim := e.Bind(program, q.Size, record...)
 	defer sim.Free()
@@ -151,7 +153,7 @@ func simulate(e *plain.Engine, p *problem.Problem, program *graph.Program, polic
 				r.history[n] = torch.Cat([]torch.Tensor{r.whole(n, result.Recorded[i]), r.whole(n, result.Last[i])}, 0)
 			}
 		}
-		t.States, t.Controls, t.Draws = r.paths(states), r.paths(policy.Outputs), r.paths(draws)
+		t.States, t.Controls, t.Draws, t.Prices = r.paths(states), r.paths(policy.Outputs), r.paths(draws), r.paths(prices)
 		for i, term := range program.Costs {
 			t.Costs[term.Name] = result.Terms[i].Float32s()
 		}
