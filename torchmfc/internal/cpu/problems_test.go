@@ -67,6 +67,9 @@ func TestBundledProblemsAgreeWithThePlainOperators(t *testing.T) {
 		if p.Control != nil && p.Control.Refinable() {
 			p = testbed.Load(t, name, "time.steps=4", "time.substeps=1") // the long steps are meant
 		}
+		if name == "commons" || name == "trade-crowding" {
+			p = testbed.Load(t, name, "time.steps=4", "time.horizon=0.8") // longer steps leave their costs without a lower bound
+		}
 		for _, s := range variants(p) {
 			t.Run(fmt.Sprint(name, "/", s.Preset, "/", s.Embedding, s.Algorithm, s.Policy), func(t *testing.T) {
 				stages := methodFor(t, p, s).Schedule().Outline
