@@ -24,8 +24,8 @@ const (
 	evaluationWork = 1 << 23
 	// evaluationPopulations are enough for a standard error that can be trusted.
 	evaluationPopulations = 64
-	// pairsPerStep is how many pairs cost about as much as one particle's step.
-	pairsPerStep = 200
+	// pairOperationsPerStep is how many operations on pairs cost about as much as one particle's step.
+	pairOperationsPerStep = 1200
 	// weightsPerStep is how many weights a particle's step may pass through at no extra charge.
 	weightsPerStep = 10_000
 	// noisesPerStep is how many draws it may take likewise.
@@ -35,9 +35,11 @@ const (
 // work is that of one population.
 func (m *model) work(particles int) float64 {
 	n := float64(particles)
-	if len(graph.Find(graph.Pair, m.open.Roots()...)) > 0 {
-		n *= 1 + n/pairsPerStep
+	operations := 0
+	for _, pair := range graph.Find(graph.Pair, m.open.Roots()...) {
+		operations += len(pair.Region().Inner)
 	}
+	n *= 1 + n*float64(operations)/pairOperationsPerStep
 	return n * float64(m.open.Steps*max(m.Substeps, 1))
 }
 

@@ -247,14 +247,17 @@ func (r *run) open() (result.Verdict, error) {
 		if verdict, final = r.constrain(verdict, final, r.spent+work > r.budget()); final && r.round > r.Prelude {
 			return verdict, nil
 		}
-		r.recruit()
-		r.batch = r.grown()
+		batch := r.grown()
+		if err := r.recruit(); err != nil {
+			return result.Verdict{}, err
+		}
+		r.batch = batch
 		length = int(work / r.Work(r.batch))
 	}
 }
 
 // recruit brings in new starts where the verdict will need them.
-func (r *run) recruit() {
+func (r *run) recruit() error {
 	scores := r.last.Scores
 	switch {
 	case r.Optimum != nil:
@@ -265,11 +268,29 @@ func (r *run) recruit() {
 		}
 	case r.warm:
 	case len(scores) < 2 || r.round > r.Prelude+1 && r.trapped(scores[1]):
-		// Unlike starts have been tried. What is left to show is that another one can do as well as the best.
-		best := r.starts[0].ID
-		r.starts = r.starts[:1]
-		r.add(best % len(r.Kinds))
+		return r.explore()
 	}
+	return nil
+}
+
+// newcomers is how many starts are screened for the place of one that is trapped.
+const newcomers = 7
+
+// explore screens new starts on the first batch, while the best one rests. There are local optima, so one of them
+// may beat it. They are of its kind and of the random one by turns, since the others have had their chance.
+func (r *run) explore() error {
+	best := r.starts[0]
+	r.starts, r.batch = []method.Start{{ID: best.ID}}, r.First
+	for i := range newcomers {
+		r.add([]int{best.ID % len(r.Kinds), len(r.Kinds) - 1}[i%2])
+	}
+	err := r.play(screening, firstLength, 2)
+	for i, s := range r.starts {
+		if s.ID == best.ID {
+			r.starts[i] = best
+		}
+	}
+	return err
 }
 
 func (r *run) add(kind int) {
