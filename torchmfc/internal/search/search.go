@@ -18,7 +18,7 @@ const (
 	// growth is the factor by which a round's work exceeds the last one's.
 	growth = 2.5
 	// Each round lowers a start's learning rate by cooling, or by retreat if the round did it harm.
-	cooling, retreat = 0.75, 0.35
+	cooling, retreat = 0.75, 0.25
 	// A gradient is noisy if sampling accounts for this share of its mean square. The rest is mostly the
 	// optimiser's own oscillation, which the falling rate ends.
 	noisy = 0.25
