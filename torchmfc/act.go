@@ -39,6 +39,8 @@ func (r *Run) Act(ctx context.Context, t float64, observed Columns) (Columns, er
 // ActIn returns what the policy does at time t for each row of agents, in a population. It runs on the CPU.
 //
 // In a control problem a row is a particle. A value that the population shares may be given once.
+// If all controls are common or constant, the result has one row. If the problem is [Problem.Endless],
+// t only picks the typical population, and +Inf picks that of the long run.
 // The controls are those of the time step that holds t. Rows or a population far from all that the
 // policy meets are an [ErrInput]. To know them, the first call simulates the policy.
 //
@@ -88,7 +90,11 @@ func (r *Run) ActIn(ctx context.Context, t float64, agents Columns, population P
 	if err != nil {
 		return nil, err
 	}
+	shared := p.Control != nil && !slices.ContainsFunc(p.Control.Controls, func(a problem.Action) bool { return a.Scope == problem.Own })
 	for _, output := range policy.Outputs {
+		if shared {
+			actions[output.Name] = actions[output.Name][:1]
+		}
 		if row := slices.IndexFunc(actions[output.Name], notFinite); row >= 0 {
 			return nil, fault.Input.Errorf("row %d: %s is not finite for these observations", row+1, output.Name)
 		}
@@ -102,6 +108,12 @@ func stepAt(p *problem.Problem, t float64) (int, error) {
 			return 0, fault.Input.Errorf("the time is %g; it must be a step's number, from 0 to %d", t, p.Steps)
 		}
 		return int(t), nil
+	}
+	if p.Control.Endless && t >= p.Control.Horizon {
+		return p.Steps - 1, nil
+	}
+	if p.Control.Endless && !(t >= 0) {
+		return 0, fault.Input.Errorf("the time is %g; it must be at least 0", t)
 	}
 	if !(0 <= t && t <= p.Control.Horizon) {
 		return 0, fault.Input.Errorf("the time is %g; it must be from 0 to the horizon, %g", t, p.Control.Horizon)

@@ -63,6 +63,11 @@ type Evaluation struct {
 	// Refinement is how far the cost moves on shorter Euler steps. It is nil unless a state is written with d.
 	Refinement *Refinement `json:"refinement,omitempty"`
 
+	// Constants are the values of the controls that have constant = true.
+	Constants []Figure `json:"constants,omitempty"`
+	// LongRun has the long-run mean of each [report] series, if the horizon is infinite. One that does not settle is left out.
+	LongRun []Figure `json:"long_run,omitempty"`
+
 	// Extras are what only some problems have, such as the distance to the mean field.
 	Extras []Figure `json:"extras,omitempty"`
 
@@ -170,6 +175,7 @@ func publicEvaluation(v *result.Evaluation, device, engine string) *Evaluation {
 	}
 	result := &Evaluation{
 		Cost: v.Cost.Mean, Stderr: v.Cost.Stderr, Terms: figures(v.Terms), Extras: figures(v.Extra),
+		Constants: figures(v.Constants), LongRun: figures(v.LongRun),
 		Particles: v.Particles, Populations: v.Populations, Device: device, Engine: engine,
 	}
 	if result.Float64 = v.Float64; v.Float64 {

@@ -59,3 +59,6 @@ func (p *Problem) Kind() Kind { return Kind(p.problem.Kind) }
 
 // Steps returns the number of time steps.
 func (p *Problem) Steps() int { return p.problem.Steps }
+
+// Endless reports whether the horizon is infinite. The policy is then stationary, and Steps counts those that are simulated.
+func (p *Problem) Endless() bool { return p.problem.Endless() }

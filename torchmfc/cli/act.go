@@ -4,6 +4,7 @@ import (
 	"encoding/csv"
 	"fmt"
 	"io"
+	"math"
 	"os"
 	"strconv"
 
@@ -27,7 +28,7 @@ func actCommand(a *app) *cobra.Command {
 		Long: `Print, as CSV, what the policy does at time T for each row of STATES.csv ("-" is standard input).
 
 Control:  a row is a particle, with a column for each value that the policy reads, such as x or x[0].
-          The result has a column for each control.
+          The result has a column for each control, and one row if all of them are common or constant.
 Stopping: T is the step's number, and a row is a cell, with its coordinates, mass_active and, unless
           nobody has stopped, mass_stopped. The result is the probability of stopping there.
 
@@ -37,10 +38,9 @@ use that for one agent, or for a grid of states.`,
   torchmfc act runs/systemic-risk my-bank.csv --time 0.1 --population typical`,
 	}
 	flags := cmd.Flags()
-	t := flags.Float64("time", 0, "the time of the observation (required)")
+	t := flags.Float64("time", 0, "the time of the observation (required, unless the horizon is infinite)")
 	population := populationFlags(flags, "the population, as a `FILE` like STATES.csv, or typical for a simulated one (default: the rows)")
 	stream := flags.Bool("stream", false, "take no STATES.csv, and answer each line of JSON on standard input with one")
-	cmd.MarkFlagsOneRequired("time", "stream")
 	for _, name := range []string{"time", "population", "extrapolate"} {
 		cmd.MarkFlagsMutuallyExclusive(name, "stream")
 	}
@@ -57,6 +57,11 @@ use that for one agent, or for a grid of states.`,
 		}
 		if *stream {
 			return a.serve(cmd.Context(), r, cmd.InOrStdin())
+		}
+		if !flags.Changed("time") {
+			if *t = math.Inf(1); !r.Problem().Endless() {
+				return fault.Input.Errorf("--time is required: give the time of the observation")
+			}
 		}
 		around, err := population(r)
 		if err != nil {

@@ -56,7 +56,11 @@ func writePlan(w io.Writer, p *torchmfc.Problem, plan *torchmfc.Plan) {
 	if p.Kind() == torchmfc.Stopping {
 		method = fmt.Sprintf("%s algorithm, %s policy", s.Algorithm, s.Policy)
 	}
-	fmt.Fprintf(w, "problem\t%s: %s, %d steps\n", p.Name(), p.Kind(), p.Steps())
+	length := fmt.Sprintf("%d steps", p.Steps())
+	if p.Endless() {
+		length = "no horizon, simulated over " + length
+	}
+	fmt.Fprintf(w, "problem\t%s: %s, %s\n", p.Name(), p.Kind(), length)
 	fmt.Fprintf(w, "policy\t%s from %s\n", summarise(plan.Outputs), summarise(plan.Inputs))
 	for _, row := range []struct {
 		label string

@@ -131,6 +131,12 @@ func writeEvaluation(w io.Writer, p *torchmfc.Problem, v *torchmfc.Evaluation) {
 	if r := v.Refinement; r != nil {
 		fmt.Fprintf(w, "step error\t%+.3g ± %.2g (the change in the cost with time.substeps = %d)\n", r.Mean, r.Stderr, r.Substeps)
 	}
+	for _, constant := range v.Constants {
+		row(constant.Name, constant.Mean, 0, " (a constant control)")
+	}
+	for _, series := range v.LongRun {
+		row(series.Name, series.Mean, series.Stderr, " (the long-run mean)")
+	}
 	for _, extra := range v.Extras {
 		row(extra.Name, extra.Mean, extra.Stderr, "")
 	}

@@ -83,6 +83,8 @@ func answer(ctx context.Context, r *torchmfc.Run, line []byte) (torchmfc.Columns
 	decoder.DisallowUnknownFields()
 	if err := decoder.Decode(&q); err != nil {
 		return nil, fault.Input.Errorf(`expected a line such as {"time": 0.5, "agents": {"x": [1, 2]}}: %w`, err)
+	} else if q.Time == nil && r.Problem().Endless() {
+		q.Time = new(math.Inf(1))
 	} else if q.Time == nil {
 		return nil, fault.Input.Errorf(`the line has no "time"`)
 	}

@@ -121,7 +121,7 @@ class Run(Result):
         self,
         agents: Table,
         *,
-        time: float,
+        time: float | None = None,
         population: Table | Literal["typical"] | None = None,
         extrapolate: bool = False,
     ) -> pd.DataFrame:
@@ -129,6 +129,7 @@ class Run(Result):
 
         The rows are the whole population, unless that is given apart. For one agent or a
         grid of states, give the observed one, or "typical" for a simulated one.
+        With no horizon the time may be left out. If all controls are common, there is one row.
         """
         apart = (
             population
@@ -137,16 +138,16 @@ class Run(Result):
         )
         reply = self._actor.ask(
             {
-                "time": float(time),
+                "time": None if time is None else float(time),
                 "agents": columns(agents, self.inputs),
                 "population": apart,
                 "extrapolate": bool(extrapolate),
             }
         )
-        return pd.DataFrame(
-            {name: reply[name] for name in self.outputs},
-            agents.index if isinstance(agents, pd.DataFrame) else None,
-        )
+        actions = pd.DataFrame({name: reply[name] for name in self.outputs})
+        if isinstance(agents, pd.DataFrame) and len(agents) == len(actions):
+            actions.index = agents.index
+        return actions
 
     def close(self) -> None:
         """End the process behind act, which otherwise lasts as long as this object."""

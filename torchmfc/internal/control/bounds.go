@@ -39,7 +39,7 @@ func (m *model) bounded(f feedback) feedback {
 			return m.g.Div(m.g.Const(1), m.g.Apply(graph.Max, reach, m.g.Const(1)))
 		})
 	}
-	return result
+	return m.withConstants(result)
 }
 
 // softlyBounded turns a network's outputs into controls. Far from a bound a control is its
@@ -67,7 +67,7 @@ func (m *model) softlyBounded(outputs feedback, scales map[*graph.Node]float64) 
 			return g.Div(g.Apply(graph.Tanh, reach), reach)
 		})
 	}
-	return result
+	return m.withConstants(result)
 }
 
 // limitNorm draws an action towards its resting value, which keeps it in its box. The factor is

@@ -82,7 +82,7 @@ func (m *model) charged(p *graph.Program, cost func(i int, c problem.Constraint,
 	q := *p
 	q.Costs = slices.Clone(p.Costs)
 	for i, c := range m.Constraints {
-		q.Costs = append(q.Costs, graph.Term{Name: c.Name, Value: m.g.Scale(cost(i, c, m.excess(p, i)), m.stepLength(c)), Final: c.Final})
+		q.Costs = append(q.Costs, graph.Term{Name: c.Name, Value: m.Discounted(m.g, m.g.Scale(cost(i, c, m.excess(p, i)), m.stepLength(c))), Final: c.Final})
 	}
 	return &q
 }

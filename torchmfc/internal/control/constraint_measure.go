@@ -73,7 +73,7 @@ func (m *model) gauges(p *graph.Program, prices []*graph.Node) (gauges []*gauge,
 			jitter = g.Scale(g.Square(g.Sub(h, g.Substitute(redrawn, h)[0])), 0.5)
 		}
 		if prices != nil {
-			if price = prices[i]; c.Final {
+			if price = m.Discounted(g, prices[i]); c.Final {
 				price = m.after(p, price)
 			}
 			if c.Equal {
@@ -188,7 +188,7 @@ func (l *learner) check() method.Check {
 	}
 	size := l.sizeFor(l.settings.Particles, evaluationWork/8/l.networkCost(), 16)
 	if !l.embedding.fixedSize && !slices.ContainsFunc(l.Constraints, func(c problem.Constraint) bool { return scope(c) != graph.Time }) {
-		size = graph.Size{Populations: scenarios(pilotParticles), Particles: min(size.Particles, pilotParticles)}
+		size = graph.Size{Populations: l.scenarios(pilotParticles), Particles: min(size.Particles, pilotParticles)}
 	}
 	return func(ctx context.Context, e *plain.Engine, w plain.Weights, k key.Key) ([]result.Constraint, error) {
 		return l.constraints(ctx, e, w, size, k)

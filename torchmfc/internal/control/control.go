@@ -51,8 +51,8 @@ type learner struct {
 	// prefix begins the name of each weight, so that several policies can meet on one model.
 	prefix      string
 	feedback    feedback
-	outputs     feedback     // of the control network, before the scales and the bounds
-	output      *graph.Layer // of the control network, if there is only one
+	outputs     feedback       // of the control network, before the scales and the bounds
+	heads       []*graph.Layer // the last layer of each network that gives controls, unless each control has its own
 	program     *graph.Program
 	multipliers multipliers
 	// exact is the solution for the settings' number of particles, or nil.

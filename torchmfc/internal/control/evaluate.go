@@ -60,14 +60,10 @@ func (m *model) sizeFor(particles int, work float64, usual int) graph.Size {
 	fit := math.Exp2(math.Round(math.Log2(work / m.work(particles))))
 	populations := int(min(max(fit, min(float64(usual), 8*fit), 4), 1<<14))
 	if plain.Coupled(m.open) { // several batches are measured, and each needs enough scenarios
-		populations = max(populations/8, scenarios(particles))
+		populations = max(populations/8, m.scenarios(particles))
 	}
 	return graph.Size{Populations: populations, Particles: particles}
 }
-
-// scenarios returns the fewest populations in a batch whose cost is taken over all of them.
-// A variance over M scenarios is too low by one part in M.
-func scenarios(particles int) int { return min(max(8192/particles, 64), 256) }
 
 func (l *learner) Evaluate(ctx context.Context, e *plain.Engine, w plain.Weights, size graph.Size, seed int64) (*result.Evaluation, error) {
 	size.Particles = cmp.Or(size.Particles, l.settings.Particles)
@@ -135,13 +131,16 @@ func (m *model) evaluate(ctx context.Context, e *plain.Engine, f feedback, w pla
 		measured.Costs = append(measured.Costs, graph.Term{Name: "excess", Value: game.Excess(m.g)})
 	}
 	k := key.Key{Seed: seed, Purpose: key.Evaluation}
-	samples, err := e.Measure(ctx, measured.Substitute(m.g, f), w, size, k)
+	samples, converged, err := m.measure(ctx, e, measured.Substitute(m.g, f), w, size, k)
 	if err != nil {
 		return nil, err
 	}
 	v := &result.Evaluation{Particles: size.Particles, Populations: size.Populations, Samples: samples[:len(m.Costs)].Total(), Float64: m.open.Float64}
 	if v.Cost = result.Estimated(v.Samples); !graph.Finite(v.Cost.Mean) {
 		return nil, e.DiagnoseMeasure(m.under(f), w, size, k, slices.IndexFunc(v.Samples, func(x float64) bool { return !graph.Finite(x) }))
+	}
+	if !converged {
+		zerolog.Ctx(ctx).Warn().Msg("the costs grow about as fast as they are discounted, or faster, so the true cost may be far from this one, or infinite")
 	}
 	for i, term := range m.Costs {
 		v.Terms = append(v.Terms, result.Figure{Name: term.Name, Estimate: result.Estimated(samples[i])})
@@ -159,13 +158,19 @@ func (m *model) evaluate(ctx context.Context, e *plain.Engine, f feedback, w pla
 		}
 	}
 
-	if samples, err = e.Measure(ctx, m.under(m.bounded(nil)), nil, size, k); err != nil {
+	if samples, converged, err = m.measure(ctx, e, m.under(m.bounded(nil)), nil, size, k); err != nil {
 		return nil, err
 	}
 	idle := samples.Total()
-	if baseline := result.Estimated(idle); graph.Finite(baseline.Mean) && len(idle) == len(v.Samples) && len(m.Constraints) == 0 {
+	if baseline := result.Estimated(idle); converged && graph.Finite(baseline.Mean) && len(idle) == len(v.Samples) && len(m.Constraints) == 0 {
 		floats.Sub(idle, v.Samples)
 		v.Baseline, v.Gain = &baseline, new(result.Estimated(idle))
+	}
+	if v.Constants, err = m.constants(e, f, w); err != nil {
+		return nil, err
+	}
+	if v.LongRun, err = m.longRun(ctx, e, f, w, size, k); err != nil {
+		return nil, err
 	}
 	v.Refinement, err = m.refinement(ctx, e, f, w, m.refinementSize(size, fixedParticles), k)
 	warnOfFewSamples(ctx, v)

@@ -99,6 +99,9 @@ func (l *learner) temper(kinds []map[*graph.Weight][]float32) []map[*graph.Weigh
 	}
 	for _, kind := range kinds {
 		for w, shift := range kind {
+			if own := l.heads[0]; w != own.W && w != own.B {
+				continue
+			}
 			for i := len(shift) - len(shift)/w.Shape[0]; i < len(shift); i++ { // the last output's row
 				shift[i] /= steepness
 			}

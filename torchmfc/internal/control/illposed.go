@@ -98,7 +98,7 @@ func (p *probe) checkClamps(rough feedback) error {
 }
 
 // pushing returns the controls that move a clamped state directly. It leaves out one that also moves another state
-// with a boundary, since that is how a particle slides along a wall.
+// with a boundary, since that is how a particle slides along a wall, and one that is shared too widely to follow the state.
 func (m *model) pushing(s problem.State) []*graph.Node {
 	if s.Boundary != "clamp" {
 		return nil
@@ -107,7 +107,8 @@ func (m *model) pushing(s problem.State) []*graph.Node {
 		return slices.Contains(graph.Find(graph.Variable, s.Free), v)
 	}
 	return slices.DeleteFunc(m.vars(), func(v *graph.Node) bool {
-		return !reads(s, v) || slices.ContainsFunc(m.States, func(other problem.State) bool {
+		shared := !v.Axes.Has(graph.Particle) && s.Var.Axes.Has(graph.Particle) || slices.Contains(m.varsOf(problem.Constant), v)
+		return !reads(s, v) || shared || slices.ContainsFunc(m.States, func(other problem.State) bool {
 			return other.Var != s.Var && other.Boundary != "" && reads(other, v)
 		})
 	})

@@ -189,8 +189,7 @@ func (p *pilot) stabilise(cost float64, whole *settings.Scales) (float64, *setti
 // descend adds one linear feedback to the sum, and returns the new cost.
 func (p *pilot) descend(reads reading, scales *settings.Scales) (cost float64) {
 	e, s, vars := encoder{p.g, scales.Features}, p.e.Session, p.vars()
-	constant := p.g.Table(graph.Time, 1, slices.Repeat([]float64{1}, p.open.Steps+1))
-	inputs := slices.Concat([]*graph.Node{constant}, e.encode(p.Observe...), e.deviations(p.Embed...))
+	inputs := slices.Concat([]*graph.Node{p.one()}, e.encode(p.Observe...), e.deviations(p.Embed...))
 	patience := 1
 	if reads == openLoop {
 		patience = 4 // to look past a hill in the cost, such as an obstacle makes
@@ -202,7 +201,7 @@ func (p *pilot) descend(reads reading, scales *settings.Scales) (cost float64) {
 	w := &graph.Weight{Name: fmt.Sprint("pilot", len(p.weights)), Shape: []int{len(vars), width}}
 	linear := p.dense(&graph.Net{Name: w.Name, Layers: []graph.Layer{{W: w, Activation: graph.Linear}}}, inputs...)
 	for i, v := range vars {
-		p.sum[v] = p.g.Add(p.sum[v], p.g.Pick(linear, i))
+		p.sum[v] = p.g.Add(p.sum[v], p.linearPart(v, linear, i))
 	}
 	sim := p.bind(p.sum)
 	defer sim.Free()

@@ -11,33 +11,14 @@ import (
 // network builds the policy: the observed inputs and the population summary, through the control
 // network, into the bounds.
 func (l *learner) network() feedback {
-	inputs := slices.Concat(l.encoder().encode(l.Observe...), l.embedding.summary(l))
-	inputs = append(inputs, l.countdown()...)
-	if len(inputs) == 0 {
-		inputs = []*graph.Node{l.g.Table(graph.Time, 1, slices.Repeat([]float64{1}, l.open.Steps+1))}
-	}
-	vars := l.vars()
+	inputs := slices.Concat(l.encoder().encode(l.Observe...), l.embedding.summary(l), l.countdown())
 	outputs, scales := feedback{}, map[*graph.Node]float64{}
-	if l.preset.netPerControl {
-		for i, v := range vars {
-			outputs[v] = l.dense(l.hidden(fmt.Sprint("control", i), graph.TotalWidth(inputs...), 1), inputs...)
+	for scope, name := range networkNames {
+		if vars := l.varsOf(problem.Scope(scope)); len(vars) > 0 {
+			for i, output := range l.head(name, l.visible(problem.Scope(scope), inputs), len(vars)) {
+				outputs[vars[i]], scales[vars[i]] = output, l.settings.Scales.Controls[vars[i].Name].Spread
+			}
 		}
-	} else {
-		net := l.hidden("control", graph.TotalWidth(inputs...), len(vars))
-		net.Last().W.Init.Spread /= 10 // start near zero control
-		l.output = net.Last()
-		// Units that begin with unlike thresholds, and not nearly linear, pick up a sharp feedback sooner.
-		net.Layers[0].B.Init.Spread = 1
-		for _, layer := range net.Layers[:l.settings.Depth] {
-			layer.W.Init.Spread *= 1.4
-		}
-		all := l.dense(net, inputs...)
-		for i, v := range vars {
-			outputs[v] = l.g.Pick(all, i)
-		}
-	}
-	for _, v := range vars {
-		scales[v] = l.settings.Scales.Controls[v.Name].Spread
 	}
 	l.outputs = outputs
 	f := l.softlyBounded(outputs, scales)
@@ -45,6 +26,29 @@ func (l *learner) network() feedback {
 		l.decideToStop(f)
 	}
 	return f
+}
+
+// head returns so many outputs of a new network or, under the paper's preset, of a network each.
+func (l *learner) head(name string, inputs []*graph.Node, count int) (outputs []*graph.Node) {
+	width := graph.TotalWidth(inputs...)
+	if l.preset.netPerControl {
+		for i := range count {
+			outputs = append(outputs, l.dense(l.hidden(fmt.Sprint(name, i), width, 1), inputs...))
+		}
+		return outputs
+	}
+	net := l.hidden(name, width, count)
+	net.Last().W.Init.Spread /= 10 // start near zero control
+	// Units that begin with unlike thresholds, and not nearly linear, pick up a sharp feedback sooner.
+	net.Layers[0].B.Init.Spread = 1
+	for _, layer := range net.Layers[:l.settings.Depth] {
+		layer.W.Init.Spread *= 1.4
+	}
+	l.heads = append(l.heads, net.Last())
+	for i := range count {
+		outputs = append(outputs, l.g.Pick(l.dense(net, inputs...), i))
+	}
+	return outputs
 }
 
 func (l *learner) encoder() encoder {

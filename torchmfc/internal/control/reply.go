@@ -52,7 +52,7 @@ func (m *model) exploitability(ctx context.Context, e *plain.Engine, f feedback,
 		return nil, err
 	}
 	l := m.learner("reply.", s)
-	l.embedding.fixedSize, l.embedding.leastParticles, l.output.W.Init.Spread = seen.fixedSize, seen.leastParticles, 0
+	l.embedding.fixedSize, l.embedding.leastParticles, l.heads[0].W.Init.Spread = seen.fixedSize, seen.leastParticles, 0
 	reply, excess := l.added(f)
 	loss := func(open *graph.Program) *graph.Program {
 		p := open.Deviation(l.g, f, reply)

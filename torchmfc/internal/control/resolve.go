@@ -77,7 +77,7 @@ func (m *model) withDefaults(s settings.Settings) settings.Settings {
 		d.Width = 32 * min(8, (max(len(m.Observe), len(m.vars()))+7)/8) // four units or more for each value, so that none is squeezed out
 		if s.Moments != 0 || s.Truncate != 0 {
 			d.Embedding = Moments
-		} else if m.allAlike() && len(m.observedAndEmbedded()) == len(m.Embed) {
+		} else if m.allAlike() && len(m.observedAndEmbedded()) == len(m.Embed) && m.varsOf(problem.Common) == nil {
 			d.Embedding = None
 		}
 		if plain.Coupled(m.open) {

@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/key"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/method"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/plain"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/search"
@@ -61,7 +60,7 @@ func (l *learner) search() *search.Search {
 	s, cost := l.settings, l.networkCost()
 	sampling := l.sampling(s.Particles)
 	found := &search.Search{
-		First: l.firstBatch(), Grow: l.grow, Kinds: l.temper(search.Kinds(l.output, 1.5, s.Key(key.Weights))), Rate: s.LearningRate, Gain: s.Scales.Cost, Iterations: s.Iterations, Budget: s.Budget, Aim: 3e-5,
+		First: l.firstBatch(), Grow: l.grow, Kinds: l.temper(l.kinds(1.5)), Rate: s.LearningRate, Gain: s.Scales.Cost, Iterations: s.Iterations, Budget: s.Budget, Aim: 3e-5,
 		Work: func(batch graph.Size) float64 {
 			return iterationWork + stepWork*float64(l.open.Steps) + float64(batch.Populations)*l.work(batch.Particles+populationWork)*cost
 		},
@@ -81,12 +80,13 @@ func (l *learner) search() *search.Search {
 				}
 			}
 			if plain.Coupled(l.open) {
-				size.Populations = max(size.Populations/16, scenarios(size.Particles))
+				size.Populations = max(size.Populations/16, l.scenarios(size.Particles))
 			}
 			trained, scored := l.programs(r.Index, sampling)
+			trained = l.evenlyWeighted(l.estimated(l.augmented(trained, r.Strained), batch.Particles))
 			return method.Stage{
-				Train:      method.Sample{Program: l.augmented(trained, r.Strained), Size: batch, Offset: l.offset()},
-				Validation: method.Sample{Program: l.merit(scored), Size: size, Offset: l.offset()}, Check: l.check(),
+				Train:      method.Sample{Program: trained, Size: batch, Offset: l.offset()},
+				Validation: method.Sample{Program: l.estimated(l.merit(scored), size.Particles), Size: size, Offset: l.offset()}, Check: l.check(),
 			}
 		},
 	}
@@ -119,11 +119,11 @@ func (l *learner) firstBatch() graph.Size {
 	case plain.Coupled(l.open):
 		particles = coupledParticles
 	}
-	particles = min(max(particles, l.embedding.leastParticles, l.particlesForRareTypes()), l.settings.Particles)
+	particles = min(max(particles, l.embedding.leastParticles, l.particlesForRareTypes(), l.particlesForStatistics()), l.settings.Particles)
 	populations := max(rows/particles, 2)
 	switch {
 	case plain.Coupled(l.open):
-		populations = scenarios(particles)
+		populations = l.scenarios(particles)
 	case len(l.commonNoises()) > 0 && l.work(particles) < trainingWork:
 		populations = max(populations, 4, 4*min(len(l.rareEvents()), 8))
 	case len(graph.Find(graph.Noise, l.open.Roots()...)) == 0 || l.work(particles) > trainingWork:
@@ -137,7 +137,7 @@ func (l *learner) fewestParticles() int {
 	if l.embedding.fixedSize || len(graph.Find(graph.Pair, l.open.Roots()...)) > 0 {
 		return l.settings.Particles
 	}
-	return max(4, l.embedding.leastParticles, l.particlesForRareTypes())
+	return max(4, l.embedding.leastParticles, l.particlesForRareTypes(), l.particlesForStatistics())
 }
 
 // largestBatch bounds the steps of particles in a batch, and so its memory.

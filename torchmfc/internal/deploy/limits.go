@@ -64,6 +64,10 @@ func (d *Policy) Limits(t *trace.Trace) *Limits {
 		}
 		if slices.Contains(d.Members, input) {
 			l.means[n], l.deviations[n] = populationLimits(path, d.problem.Steps, size, angle)
+			if d.problem.Endless() {
+				pool(l.means[n])
+				pool(l.deviations[n])
+			}
 		}
 	}
 	return l
@@ -91,6 +95,15 @@ func populationLimits(path trace.Path, steps int, size float64, angle bool) (mea
 		}
 	}
 	return means, deviations
+}
+
+// pool widens each step's limit to those of all steps, since a stationary policy does not tell them apart.
+func pool(limits []limit) {
+	all := limits[0]
+	for _, l := range limits {
+		all = limit{all.met.Union(l.met), all.near.Union(l.near)}
+	}
+	copy(limits, slices.Repeat([]limit{all}, len(limits)))
 }
 
 // CheckRows describes the first value that is far from all that were met.

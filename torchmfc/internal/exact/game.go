@@ -31,7 +31,7 @@ type contest struct {
 // Equilibrium is [Solve] for agents who compete. It refuses a game in which an agent's own cost has no lower bound,
 // or whose equilibrium is unstable. The planner's cost may have no lower bound.
 func Equilibrium(p *problem.Problem, particles int) (*Game, error) {
-	if !solvable(p.Control) {
+	if !solvable(p.Control) || p.Endless() {
 		return nil, nil
 	}
 	doubled, controls, crowd := withCrowd(p)

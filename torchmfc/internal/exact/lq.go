@@ -3,6 +3,7 @@
 package exact
 
 import (
+	"cmp"
 	"slices"
 
 	"gonum.org/v1/gonum/mat"
@@ -24,14 +25,16 @@ type LQ struct {
 	Optimal float64
 
 	controls []*graph.Node
+	weight   *graph.Node // of each step's gap, or nil
 	parts    []*regulator
 }
 
 // Solve returns the solution for populations of the given size, or nil unless the problem is
-// linear-quadratic with additive noise, no bounds and full observation. It refuses such a problem
+// linear-quadratic with additive noise, no bounds, no constant control and full observation. It refuses such a problem
 // if its cost has no lower bound.
 func Solve(p *problem.Problem, particles int) (*LQ, error) {
-	if !solvable(p.Control) {
+	c := p.Control
+	if !solvable(c) {
 		return nil, nil
 	}
 	s := readSystem(p, particles)
@@ -39,12 +42,19 @@ func Solve(p *problem.Problem, particles int) (*LQ, error) {
 		return nil, nil
 	}
 	lq := &LQ{controls: s.controls}
+	if c.Endless {
+		lq.weight = c.Weight
+	}
 	for _, share := range []part{mean, deviation} {
 		if share == deviation && particles == 1 {
 			break
 		}
 		r := s.regulator(share)
-		cost, unbounded := r.solve()
+		solve := r.solve
+		if c.Endless {
+			solve = func() (float64, *unbounded) { return r.solveStationary(p.StepDiscount()) }
+		}
+		cost, unbounded := solve()
 		if unbounded != nil {
 			u, what := s.controls[unbounded.control], map[part]string{mean: "the population's mean of", deviation: "the spread of"}[share]
 			return nil, fault.Input.Errorf("%s: the problem is ill-posed: at step %d the cost falls without limit as %s control %s grows; "+
@@ -60,7 +70,9 @@ func Solve(p *problem.Problem, particles int) (*LQ, error) {
 
 // solvable reports whether a problem is free of what no polynomial shows, such as bounds.
 func solvable(c *problem.Control) bool {
-	return c.Substeps <= maxSubsteps && len(c.Constraints) == 0 && !slices.ContainsFunc(c.Controls, func(a problem.Action) bool { return a.Min != nil || a.Max != nil || a.MaxNorm != nil })
+	return c.Substeps <= maxSubsteps && len(c.Constraints) == 0 && !slices.ContainsFunc(c.Controls, func(a problem.Action) bool {
+		return a.Min != nil || a.Max != nil || a.MaxNorm != nil || a.Scope == problem.Constant
+	})
 }
 
 // Feedback returns the optimal value of each control variable, on a fork of the problem's graph.
@@ -69,6 +81,9 @@ func (lq *LQ) Feedback(g *graph.Graph) map[*graph.Node]*graph.Node {
 	for j, u := range lq.controls {
 		feedback[u] = g.Const(0)
 		for _, r := range lq.parts {
+			if r.part == deviation && !u.Axes.Has(graph.Particle) {
+				continue
+			}
 			for i, x := range r.states {
 				feedback[u] = g.Sub(feedback[u], g.Mul(r.part.of(g, x.value(g)), overTime(g, r.gains, j, i)))
 			}
@@ -93,7 +108,7 @@ func (lq *LQ) Gap(g *graph.Graph) *graph.Node {
 			gap = g.Add(gap, g.Mul(row, errors[j]))
 		}
 	}
-	return gap
+	return g.Mul(gap, cmp.Or(lq.weight, g.Const(1)))
 }
 
 // overTime returns one element of each step's matrix.

@@ -27,36 +27,91 @@ type regulator struct {
 // unbounded names a control through which the cost falls without limit.
 type unbounded struct{ step, control int }
 
-// solve runs Riccati's recursion, and returns the least cost.
-func (r *regulator) solve() (cost float64, _ *unbounded) {
-	n, k := len(r.states), len(r.states)+r.controls
-	r.gains, r.curvatures = make([]*mat.Dense, r.steps), make([]*mat.Dense, r.steps)
+// stage is the solution from one step on: the cost is x'·value·x + noise.
+type stage struct {
 	// sizes is the recursion in absolute values. An entry of the value that is tiny beside its size is only rounding error.
-	value, sizes := r.final, absolute(r.final)
-	for step := r.steps - 1; step >= 0; step-- {
-		move, running := r.move(step), r.running(step)
-		total, totalSizes := pullBack(running, move, value), pullBack(absolute(running), absolute(move), sizes)
-		if !graph.Finite(mat.Sum(totalSizes)) {
-			return math.NaN(), nil
-		}
-		for i, variance := range r.noise {
-			cost += total.At(k+i, k+i) * variance
-		}
-		curvature, slope := mat.DenseCopyOf(total.Slice(n, k, n, k)), total.Slice(n, k, 0, n)
-		gain, control := minimise(curvature, slope, totalSizes.Slice(n, k, n, k), totalSizes.Slice(n, k, 0, n))
-		if gain == nil {
-			return 0, &unbounded{step, control}
-		}
-		r.gains[step], r.curvatures[step] = gain, curvature
-		var saved mat.Dense
-		saved.Mul(slope.T(), gain)
-		value, sizes = &mat.Dense{}, absolute(&saved)
-		value.Sub(total.Slice(0, n, 0, n), &saved)
-		sizes.Add(sizes, absolute(total.Slice(0, n, 0, n)))
+	value, sizes    *mat.Dense
+	noise           float64
+	gain, curvature *mat.Dense
+}
+
+// back is one step of Riccati's recursion. If it fails, the gain is nil, and control is the one to blame, or -1 after an overflow.
+func (r *regulator) back(later stage, move, running *mat.Dense) (s stage, control int) {
+	n, k := len(r.states), len(r.states)+r.controls
+	total, totalSizes := pullBack(running, move, later.value), pullBack(absolute(running), absolute(move), later.sizes)
+	if !graph.Finite(mat.Sum(totalSizes)) {
+		return s, -1
 	}
+	s.noise = later.noise
+	for i, variance := range r.noise {
+		s.noise += total.At(k+i, k+i) * variance
+	}
+	s.curvature = mat.DenseCopyOf(total.Slice(n, k, n, k))
+	slope := total.Slice(n, k, 0, n)
+	if s.gain, control = minimise(s.curvature, slope, totalSizes.Slice(n, k, n, k), totalSizes.Slice(n, k, 0, n)); s.gain == nil {
+		return s, control
+	}
+	var saved mat.Dense
+	saved.Mul(slope.T(), s.gain)
+	s.value, s.sizes = &mat.Dense{}, absolute(&saved)
+	s.value.Sub(total.Slice(0, n, 0, n), &saved)
+	s.sizes.Add(s.sizes, absolute(total.Slice(0, n, 0, n)))
+	return s, 0
+}
+
+// failure is the result of a solver whose recursion failed at a step.
+func failure(step, control int) (float64, *unbounded) {
+	if control < 0 {
+		return math.NaN(), nil
+	}
+	return 0, &unbounded{step, control}
+}
+
+// cost returns the expected cost if the stage is the first.
+func (r *regulator) cost(first stage) float64 {
 	var weighted mat.Dense
-	weighted.MulElem(value, r.start)
-	return cost + mat.Sum(&weighted), nil
+	weighted.MulElem(first.value, r.start)
+	return first.noise + mat.Sum(&weighted)
+}
+
+// solve runs Riccati's recursion, and returns the least cost.
+func (r *regulator) solve() (float64, *unbounded) {
+	r.gains, r.curvatures = make([]*mat.Dense, r.steps), make([]*mat.Dense, r.steps)
+	s := stage{value: r.final, sizes: absolute(r.final)}
+	for step := r.steps - 1; step >= 0; step-- {
+		var control int
+		if s, control = r.back(s, r.move(step), r.running(step)); s.gain == nil {
+			return failure(step, control)
+		}
+		r.gains[step], r.curvatures[step] = s.gain, s.curvature
+	}
+	return r.cost(s), nil
+}
+
+// solveStationary finds the recursion's fixed point for an infinite horizon, where each step discounts by the factor.
+// The cost is NaN if there is none. That is also so if a last step alone would have no lower bound, as where a state can be sold
+// at a profit: an infinite horizon has no last step, so the problem may still be well-posed.
+func (r *regulator) solveStationary(factor float64) (float64, *unbounded) {
+	const tolerance, mostStretches = 1e-13, 20
+	move, running := r.move(0), r.running(0)
+	move.Scale(math.Sqrt(factor), move)
+	s := stage{value: r.final, sizes: r.final}
+	for range mostStretches * r.steps {
+		later := stage{value: s.value, sizes: s.sizes}
+		if s, _ = r.back(later, move, running); s.gain == nil {
+			break
+		}
+		var excess mat.Dense
+		excess.Apply(func(i, j int, v float64) float64 {
+			return math.Abs(v-later.value.At(i, j)) - tolerance*s.sizes.At(i, j)
+		}, s.value)
+		if mat.Max(&excess) <= 0 {
+			r.gains, r.curvatures, s.noise = []*mat.Dense{s.gain}, []*mat.Dense{s.curvature}, s.noise/(1-factor)
+			return r.cost(s), nil
+		}
+		s.sizes = absolute(s.value) // carried along, the sizes would grow without limit
+	}
+	return math.NaN(), nil
 }
 
 // pullBack returns the symmetric part of cost + move'·value·move. Rounding leaves an antisymmetric part, which would grow.

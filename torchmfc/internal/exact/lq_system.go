@@ -105,9 +105,9 @@ func (s *system) readCosts(c *problem.Control) bool {
 	return true
 }
 
-// observed reports whether the policy sees the time, and each state by itself.
+// observed reports whether the policy sees the time unless that does not matter, and each state by itself.
 func (s *system) observed(c *problem.Control) bool {
-	seen, seesTime := map[int]bool{0: true}, s.steps == 1
+	seen, seesTime := map[int]bool{0: true}, s.steps == 1 || c.Endless
 	for _, f := range c.Observe {
 		if alongTime(f.Value) {
 			seesTime = seesTime || len(slices.Compact(slices.Sorted(slices.Values(f.Value.Values[:s.steps])))) == s.steps
@@ -141,7 +141,12 @@ func (s *system) factors(p part, lists ...[]int) (factors []factor) {
 
 // regulator returns the problem of one part. Its matrices act on the states, controls and step draws, in that order.
 func (s *system) regulator(p part) *regulator {
-	states, all := s.factors(p, s.states), s.factors(p, s.states, s.inputs, s.stepDraws)
+	states := s.factors(p, s.states)
+	all := slices.Clone(states)
+	for _, i := range s.inputs { // a common control has no deviation, so that column is 0
+		all = append(all, factor{i, p})
+	}
+	all = append(all, s.factors(p, s.stepDraws)...)
 	r := &regulator{part: p, steps: s.steps, controls: len(s.inputs)}
 	for _, f := range states {
 		r.states = append(r.states, s.sources[f.source])

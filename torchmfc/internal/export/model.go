@@ -40,7 +40,9 @@ func writeONNX(ctx context.Context, r *policy.Stored, m Model, w io.Writer) erro
 		Inputs: problem.Vectors(d.Inputs), Outputs: problem.Vectors(d.Outputs),
 		Particles: d.Particles, Clock: onnx.Clock{Steps: r.Problem.Steps}, Stopping: r.Problem.Stopping != nil,
 	}
-	model.Clock.Name, model.Clock.Dt = trace.Clock(r.Problem)
+	if !r.Problem.Endless() {
+		model.Clock.Name, model.Clock.Dt = trace.Clock(r.Problem)
+	}
 	switch {
 	case len(d.Summary) == 0:
 	case m.Typical:

@@ -46,6 +46,8 @@ var functions = map[string]function{
 	"quantile": {2, 2, call.quantile}, "total": {1, 1, call.total},
 	"pair_mean": {1, 1, call.pairMean}, "others_mean": {1, 1, call.othersMean},
 	"overall_mean": {1, 1, call.overallMean}, "overall_var": {1, 1, call.overallVar},
+	"cvar": {2, 2, call.cvar}, "overall_cvar": {2, 2, call.overallCVaR},
+	"density": {2, 2, call.density}, "wasserstein2": {2, 2, call.wasserstein2}, "mmd2": {3, 3, call.mmd2},
 
 	"normal": {2, 2, call.normal}, "uniform": {2, 2, call.uniform}, "exponential": {1, 1, call.exponential},
 	"bernoulli": {1, 1, call.bernoulli}, "randint": {2, 2, call.randint},
@@ -61,6 +63,7 @@ var spellings = map[string]string{
 	"maximum": "max(a, b)", "minimum": "min(a, b)", "zeros": "repeat(0, k)", "ones": "repeat(1, k)", "transpose": "matmul(x, A) for A'x",
 	"N": "normal(mean, sd)", "gaussian": "normal(mean, sd)", "randn": "normal(0, 1)", "lognormal": "exp(normal(mean, sd))",
 	"atan": "atan2(x, 1)", "arctan": "atan2(x, 1)", "erfc": "2*normal_cdf(-sqrt(2)*x)", "cholesky": "chol(A)", "logsumexp": "log(mean(exp(x)))",
+	"CVaR": "cvar(x, p)", "expected_shortfall": "cvar(x, p)", "VaR": "quantile(x, p)", "kde": "density(x, width)",
 	"Phi": "normal_cdf(x)", "pnorm": "normal_cdf(x)", "normcdf": "normal_cdf(x)",
 	"U": "uniform(low, high)", "rand": "uniform(0, 1)", "wiener": "brownian()",
 }
@@ -94,6 +97,9 @@ func (l *lowering) call(node ast.Node) Value {
 	}
 	if name == "each_step" {
 		return l.eachStepDraw(node, args[0])
+	}
+	if slices.Contains(distances, name) && l.Unobserved != nil {
+		l.Unobserved(func() { l.values(args) }) // each is lowered only once
 	}
 	c := call{l, node, name, l.values(args)}
 	return c.weighted(f.lower(c))

@@ -11,6 +11,7 @@ import (
 	"gonum.org/v1/gonum/diff/fd"
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/stat"
+	"gonum.org/v1/gonum/stat/combin"
 	"gonum.org/v1/gonum/stat/distuv"
 
 	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
@@ -99,6 +100,19 @@ var reductions = []struct {
 	{"log(overall_mean(exp($a)))", "batch", func(a, _ []float64) float64 { return floats.LogSumExp(a) - math.Log(agents) }},
 	{"overall_mean($a)", "batch", mean},
 	{"overall_var($a)", "batch", variance},
+	{"quantile($a + x, 0.5)", "population and x", func(a, x []float64) float64 { s := sortedSum(a, x); return (s[1] + s[2]) / 2 }},
+	{"cvar($a + x, 0.6)", "population and x", func(a, x []float64) float64 { return shortfall(sortedSum(a, x), 0.6) }},
+	{"overall_cvar($a + x, 0.7)", "batch and x", func(a, x []float64) float64 { return shortfall(sortedSum(a, x), 0.7) }},
+	{"wasserstein2($a + x, x)", "population and x", func(a, x []float64) float64 { return transport(floats.AddTo(a, a, x), x) }},
+	{"mmd2($a, $b, 0.8)", "population", discrepancy},
+	{"mean(density($a, 0.8))", "population", func(a, _ []float64) (mean float64) {
+		for _, center := range a {
+			for _, at := range a {
+				mean += distuv.Normal{Mu: center, Sigma: 0.8}.Prob(at) / particles / particles
+			}
+		}
+		return mean
+	}},
 	{"pair_mean($a)", "pairs", mean},
 	{"others_mean($a)", "others", mean},
 }
@@ -107,6 +121,47 @@ func mean(a, _ []float64) float64     { return stat.Mean(a, nil) }
 func variance(a, _ []float64) float64 { return stat.PopVariance(a, nil) }
 func covariance(a, b []float64) float64 {
 	return stat.Covariance(a, b, nil) * (particles - 1) / particles
+}
+
+func sortedSum(a, b []float64) []float64 { return slices.Sorted(slices.Values(floats.AddTo(a, a, b))) }
+
+// shortfall is Rockafellar and Uryasev's form of the CVaR: the least of w + mean(pos(x - w))/(1 - level), which is at one of the values.
+func shortfall(values []float64, level float64) float64 {
+	least := math.Inf(1)
+	for _, w := range values {
+		sum := w
+		for _, x := range values {
+			sum += max(x-w, 0) / (1 - level) / float64(len(values))
+		}
+		least = min(least, sum)
+	}
+	return least
+}
+
+// transport tries every way to pair a with b.
+func transport(a, b []float64) float64 {
+	least := math.Inf(1)
+	for _, partners := range combin.Permutations(len(a), len(a)) {
+		sum := 0.0
+		for i, j := range partners {
+			sum += (a[i] - b[j]) * (a[i] - b[j]) / float64(len(a))
+		}
+		least = min(least, sum)
+	}
+	return least
+}
+
+// discrepancy is the unbiased estimate of Gretton and others (2012), equation 4.
+func discrepancy(a, b []float64) (sum float64) {
+	k := func(x, y float64) float64 { return math.Exp(-(x - y) * (x - y) / (2 * 0.8 * 0.8)) }
+	for i := range a {
+		for j := range a {
+			if i != j {
+				sum += k(a[i], a[j]) + k(b[i], b[j]) - k(a[i], b[j]) - k(a[j], b[i])
+			}
+		}
+	}
+	return sum / (particles * (particles - 1))
 }
 
 func exps(a []float64) []float64 {
@@ -151,13 +206,13 @@ func randomFormula(r *rand.Rand, form, depth int, inPair bool) (string, meaning)
 	reduction := reductions[form-len(pointwise)]
 	overPairs := reduction.over == "pairs" || reduction.over == "others"
 	text, args := fill(reduction.text, overPairs)
-	if reduction.over == "population and x" {
+	if strings.HasSuffix(reduction.over, " and x") {
 		args[1] = ownX
 	}
 	return text, func(batch []float64, i, _ int) float64 {
 		var a, b []float64
 		for k := range agents {
-			if reduction.over != "batch" && k/particles != i/particles || reduction.over == "others" && k == i {
+			if !strings.HasPrefix(reduction.over, "batch") && k/particles != i/particles || reduction.over == "others" && k == i {
 				continue
 			}
 			own := k
@@ -233,8 +288,8 @@ func TestRandomFormulasMatchTheirDefinitionsAndFiniteDifferences(t *testing.T) {
 func TestRandomFormulasUseEveryFunction(t *testing.T) {
 	all := fmt.Sprint(pointwise, reductions)
 	for name := range functions {
-		// A quantile has no gradient, and total is the mean of a stopping problem.
-		if !strings.Contains(all, name+"(") && name != "quantile" && name != "total" {
+		// total is the mean of a stopping problem.
+		if !strings.Contains(all, name+"(") && name != "total" {
 			t.Errorf("no random formula calls %s", name)
 		}
 	}

@@ -17,6 +17,10 @@ type Env struct {
 	Lookup func(name string, at func() Place) (Value, bool)
 	// Names lists the known names, for messages.
 	Names func() []string
+	// Unobserved, if set, calls read so that the names which it looks up do not count as used.
+	Unobserved func(read func())
+	// Densities is set once a formula has called density.
+	Densities bool
 	// Stopping selects to.x and total in place of other.x and the population means.
 	Stopping bool
 	// Cells is the size of a stopping problem's space.

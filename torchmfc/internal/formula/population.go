@@ -90,7 +90,7 @@ func (c call) quantile() Value {
 		}
 		return c.g.Quantile(x[0], x[1].Value)
 	})
-	v.Uses |= Quantile
+	v.Uses |= Ranks
 	return v
 }
 

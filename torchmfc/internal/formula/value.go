@@ -18,16 +18,18 @@ type Uses uint16
 
 // What a value may use.
 const (
-	Time          Uses = 1 << iota // t, n or a series
-	State                          // a state, a regime or the mass
-	Control                        // a control
-	StartDraw                      // a draw at time 0
-	StepDraw                       // a draw inside each_step
-	Brownian                       // a Brownian increment
-	Jump                           // a Poisson increment
-	Overall                        // overall_mean or overall_var
-	Quantile                       // quantile
-	AfterLastStep                  // a condition on time that holds after the last step only, and not just at the horizon
+	Time           Uses = 1 << iota // t, n or a series
+	State                           // a state, a regime or the mass
+	Control                         // a control that is not constant
+	StartDraw                       // a draw at time 0
+	StepDraw                        // a draw inside each_step
+	Brownian                        // a Brownian increment
+	Jump                            // a Poisson increment
+	Overall                         // overall_mean, overall_var or overall_cvar
+	Ranks                           // quantile, cvar or wasserstein2, which sort a population
+	ActiveQuantile                  // a quantile of the agents who have not stopped, which has no gradient
+	Constant                        // a constant control
+	AfterLastStep                   // a condition on time that holds after the last step only, and not just at the horizon
 
 	Increments = Brownian | Jump
 	Draws      = StartDraw | StepDraw | Brownian

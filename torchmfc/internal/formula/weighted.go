@@ -10,6 +10,9 @@ func (c call) weighted(v Value) Value {
 		if v.Nodes = w.Apply(v.Nodes...); w.Unweighted != nil {
 			c.failf("%s cannot leave out the agents who have stopped, so a problem with cost.stop cannot use it", c.name)
 		}
+		if c.name == "quantile" {
+			v.Uses |= ActiveQuantile
+		}
 	}
 	return v
 }

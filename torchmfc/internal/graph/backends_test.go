@@ -22,9 +22,9 @@ var size = graph.Size{Populations: 2, Particles: 9}
 
 // exempt lists what a back end lacks on purpose. A fast loop that meets one of these leaves the loop to the plain engine.
 var exempt = map[string][]graph.Op{
-	"native": {graph.OverallMean, graph.OverallLargest, graph.Quantile, graph.GroupNorm, graph.Learned},
-	"fused":  {graph.OverallMean, graph.OverallLargest, graph.Largest, graph.Quantile},
-	"onnx":   {graph.OverallMean, graph.OverallLargest, graph.Quantile, graph.Noise},
+	"native": {graph.OverallMean, graph.OverallLargest, graph.Quantile, graph.Tail, graph.OverallTail, graph.Matched, graph.GroupNorm, graph.Learned},
+	"fused":  {graph.OverallMean, graph.OverallLargest, graph.Largest, graph.Quantile, graph.Tail, graph.OverallTail, graph.Matched},
+	"onnx":   {graph.OverallMean, graph.OverallLargest, graph.Quantile, graph.Tail, graph.OverallTail, graph.Matched, graph.Noise},
 }
 
 // samples returns, for each operation that a back end must have, a scalar that uses it and depends on the state x.
@@ -56,6 +56,9 @@ func samples(t *testing.T, g *graph.Graph, x *graph.Node, backend string) (nodes
 		graph.Largest:        g.Largest(y),
 		graph.OverallLargest: g.OverallLargest(y),
 		graph.Quantile:       g.Quantile(y, 0.3),
+		graph.Tail:           g.Tail(y, 0.7),
+		graph.OverallTail:    g.OverallTail(y, 0.7),
+		graph.Matched:        g.Matched(y, z),
 		graph.Histogram:      dense("histogram", 1, histogram),
 		graph.Conv:           dense("conv", 1, g.Conv(line, 3, histogram)),
 		graph.GroupNorm:      dense("norm", 1, g.GroupNorm(layer(vector("scale", 8), vector("shift", 8)), 2, dense("wide", 8, x))),

@@ -175,6 +175,12 @@ func (g *Graph) rebuild(n *Node, args []*Node) *Node {
 		return g.OverallLargest(args[0])
 	case n.Op == Quantile:
 		return g.Quantile(args[0], n.Value)
+	case n.Op == Tail:
+		return g.Tail(args[0], n.Value)
+	case n.Op == OverallTail:
+		return g.OverallTail(args[0], n.Value)
+	case n.Op == Matched:
+		return g.Matched(args[0], args[1])
 	case n.Op == Other:
 		return g.Other(args[0])
 	case n.Op == Pair:

@@ -35,7 +35,7 @@ type Node struct {
 	Origin string // the formula that first made the node, for error messages
 
 	Name   string    // Variable, Noise
-	Value  float64   // Const: the number. Quantile: the level
+	Value  float64   // Const: the number. Quantile, Tail, OverallTail: the level
 	Values []float64 // Table: [steps + 1 or particles, Width]. Lookup: the array
 	Index  int       // Pick: the component. GroupNorm: groups. Conv: the grid's side
 	Law    *Law      // Noise

@@ -45,7 +45,10 @@ const (
 	OverallMean    // over particles and populations
 	Largest        // over the particles of a population. No gradient
 	OverallLargest // over particles and populations. No gradient
-	Quantile       // over the particles, interpolated linearly. No gradient
+	Quantile       // over the particles, interpolated linearly
+	Tail           // how far a particle is among those of its population above the level Value, from 0 to 1. No gradient
+	OverallTail    // likewise among all populations
+	Matched        // the value of Args[1] whose rank in the population is that of the particle's Args[0], which gets no gradient
 	Other          // the partner's value of Args[0]
 	Pair           // reduces each argument over the partners that Pairs names; one component an argument
 

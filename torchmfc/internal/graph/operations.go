@@ -24,7 +24,7 @@ type flow uint8
 const (
 	toNone flow = iota + 1
 	toAll
-	toBranches // all but the first, which is a condition
+	toBranches // all but the first, which only selects
 )
 
 // definitions is the table of operations. It is filled by init, because the derivative rules refer back to it.
@@ -72,7 +72,10 @@ func init() {
 		OverallMean:    {"overall_mean", 1, nil, toAll, nil, likeArgument},
 		Largest:        {"largest", 1, nil, toNone, nil, likeArgument},
 		OverallLargest: {"overall_largest", 1, nil, toNone, nil, likeArgument},
-		Quantile:       {"quantile", 1, nil, toNone, nil, likeArgument},
+		Quantile:       {"quantile", 1, nil, toAll, nil, likeArgument},
+		Tail:           {"tail", 1, nil, toNone, nil, between(0, 1)},
+		OverallTail:    {"overall_tail", 1, nil, toNone, nil, between(0, 1)},
+		Matched:        {"matched", 2, nil, toBranches, nil, unbounded},
 		Other:          {"other", 1, nil, toAll, nil, likeArgument},
 		Pair:           {"pair", variadic, nil, toAll, nil, unbounded},
 

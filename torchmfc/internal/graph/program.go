@@ -45,7 +45,7 @@ type State struct {
 }
 
 // Term is one part of the cost. Its mean over the particles is paid at each step or, if it is
-// Final, once on the last states. A final term reads no network and no noise that has the Time axis.
+// Final, once on the last states. A final term reads no noise that has the Time axis, and no network but that of a constant control.
 type Term struct {
 	Name  string
 	Value *Node

@@ -68,6 +68,8 @@ func (w *Weighting) rewrite(n *Node, x []*Node) *Node {
 			cells[i] = float64(i)
 		}
 		return g.Detach(w.mean(g.Apply(Equal, x[0], g.Table(0, n.Width, cells))))
+	case w.Unweighted == nil && (n.Op == Tail || n.Op == OverallTail || n.Op == Matched):
+		w.Unweighted = n
 	case n.Op != Largest && w.Unweighted == nil && !n.Axes.Has(Particle|Partner) && axesOf(x).Has(Particle):
 		w.Unweighted = n // Largest only keeps an exponential from overflowing, and needs no weights
 	}

@@ -54,6 +54,9 @@ func init() {
 		graph.Largest:        unary(func(x torch.Tensor) torch.Tensor { return x.Detach().Largest(particleDim) }),
 		graph.OverallLargest: unary(func(x torch.Tensor) torch.Tensor { return x.Detach().Largest(populationDim) }),
 		graph.Quantile:       (*frame).quantile,
+		graph.Tail:           (*frame).tail,
+		graph.OverallTail:    (*frame).tail,
+		graph.Matched:        (*frame).matched,
 		graph.Pair:           (*frame).pair,
 
 		graph.Pick:      func(f *frame, n *graph.Node) torch.Tensor { return f.value(n.Args[0]).Narrow(widthDim, n.Index, 1) },
@@ -138,12 +141,4 @@ func (f *frame) lookup(n *graph.Node) torch.Tensor {
 	valid := index.Floor().AtLeast(f.number(0)).AtMost(f.number(float64(count - 1))).Equal(index)
 	at := valid.Where(index, f.number(float64(count))).To(f.integers())
 	return values.IndexSelect(0, at.Reshape(-1)).View(at.Shape()...)
-}
-
-func (f *frame) quantile(n *graph.Node) torch.Tensor {
-	sorted := f.value(n.Args[0]).Detach().Sort(particleDim)
-	last := sorted.Size(particleDim) - 1
-	whole, part := math.Modf(n.Value * float64(last))
-	low, high := sorted.Narrow(particleDim, int(whole), 1), sorted.Narrow(particleDim, min(int(whole)+1, last), 1)
-	return low.AddScaled(high.Sub(low), part)
 }

@@ -44,7 +44,7 @@ func (l *loader) constraints() {
 		l.constraint(e, termName(e, terminal, "running."), context{"a running constraint", runningCost.forbidden}, false)
 	}
 	for _, e := range terminal {
-		l.constraint(e, termName(e, running, "terminal."), context{"a terminal constraint", runningCost.forbidden | future}, true)
+		l.constraint(e, termName(e, running, "terminal."), context{"a terminal constraint", stepwise}, true)
 	}
 }
 
@@ -68,7 +68,7 @@ func (l *loader) constraint(e *entry, name string, c context, final bool) {
 			if at := slices.IndexFunc(sides, func(n *graph.Node) bool { return len(graph.Find(graph.Variable, n)) == 0 }); at >= 0 {
 				limit = sides[at]
 			}
-			excess, ofStates := l.g.Sub(low, sides[0]), (r.Low.Uses|r.High.Uses)&future == 0
+			excess, ofStates := l.g.Sub(low, sides[0]), (r.Low.Uses|r.High.Uses)&stepwise == 0
 			if x := l.Control.Exit; x != nil && excess.Axes.Has(graph.Particle) { // it binds an agent only while that goes on
 				if excess = l.g.Mul(excess, x.Survival); !ofStates {
 					excess = l.g.Mul(excess, l.g.Sub(l.g.Const(1), x.Stop))

@@ -12,26 +12,15 @@ import (
 func (l *loader) control() {
 	c := &Control{scheme: &scheme{levels: l.levels}}
 	l.Control = c
-	time := l.root.child("time").required().only("horizon", "steps", "substeps")
-	horizon := func() float64 { return l.positive(time.child("horizon")) }
-	steps := l.declareTime(horizon)
-	l.builtin("t", func() formula.Value {
-		T, count := horizon(), steps()
-		return l.alongTime(count, func(n int) float64 { return T * (float64(n) / float64(count)) })
-	})
-	l.builtin("dt", func() formula.Value {
-		dt := formula.Scalar(l.g.Const(horizon()/float64(steps())), 0)
-		dt.Degree = formula.Linear
-		return dt
-	})
+	l.root.child("time").required().only("horizon", "steps", "substeps", "discount", "dt", "stretch")
+	l.declareClock()
 	l.declareNoises()
 	l.declareData()
 	states := l.declareVariables("state", formula.State, "dim", "init", "d", "next", "common", "range", "boundary", "scale")
-	controls := l.declareVariables("control", formula.Control, "dim", "min", "max", "max_norm", "scale")
+	controls := l.declareVariables("control", formula.Control, "dim", "min", "max", "max_norm", "scale", "common", "constant")
 	l.declareExit()
 
-	c.Horizon, l.Steps, c.Time = horizon(), steps(), l.get("t").Nodes[0]
-	l.checkHorizon(c.Horizon)
+	l.readTime()
 	l.computeAll()
 	for _, e := range controls {
 		c.Controls = append(c.Controls, l.action(e))
@@ -43,6 +32,7 @@ func (l *loader) control() {
 	l.buildStep()
 	l.refuseControlledDraws()
 	l.policy(states)
+	c.Densities = l.env.Densities
 }
 
 // declareVariables defines the names of the [state.NAME] or [control.NAME] tables, and returns those.
@@ -55,9 +45,12 @@ func (l *loader) declareVariables(section string, uses formula.Uses, keys ...str
 		if e.value != nil {
 			e.key.Failf("each %s is a table of its own, such as [%[1]s.x]", section)
 		}
-		axes := graph.Own
-		if e.only(keys...).child("common").flag() {
+		axes, uses := graph.Own, uses
+		switch scopeOf(e.only(keys...)) {
+		case Common:
 			axes = graph.Common
+		case Constant:
+			axes, uses = graph.Common, formula.Constant
 		}
 		d := l.define(e.name, e.key, func() formula.Value {
 			var shape []int
@@ -83,8 +76,10 @@ func (l *loader) decisive(e *entry, c context) (v formula.Value) {
 
 func (l *loader) action(e *entry) Action {
 	u := l.get(e.name)
-	a := Action{Name: e.name, Vars: u.Nodes, Scale: l.scale(e, u)}
-	bounds := context{"a bound", future | summaries}
+	a := Action{Name: e.name, Scope: scopeOf(e), Vars: u.Nodes, Scale: l.scale(e, u)}
+	limit := func(b *entry) formula.Value {
+		return a.Scope.check(b.at, e.name, l.decisive(b, context{"a bound", stepwise | summaries}))
+	}
 	bound := func(b *entry, none float64) []*graph.Node {
 		if !b.present() {
 			return nil
@@ -95,7 +90,7 @@ func (l *loader) action(e *entry) Action {
 		} else if slices.Contains(written, l.g.Const(none)) {
 			b.at.Failf("a bound is finite for all components or for none; make the free components a control of their own")
 		}
-		return fit(b.at, l.decisive(b, bounds), e.name, u.Shape)
+		return fit(b.at, limit(b), e.name, u.Shape)
 	}
 	a.Min, a.Max = bound(e.child("min"), math.Inf(-1)), bound(e.child("max"), math.Inf(1))
 	for i, low := range a.Min {
@@ -104,7 +99,7 @@ func (l *loader) action(e *entry) Action {
 		}
 	}
 	if b := e.child("max_norm"); b.present() {
-		if a.MaxNorm = scalar(b.at, l.decisive(b, bounds)); a.MaxNorm.Op == graph.Const && a.MaxNorm.Value < 0 {
+		if a.MaxNorm = scalar(b.at, limit(b)); a.MaxNorm.Op == graph.Const && a.MaxNorm.Value < 0 {
 			b.at.Failf("a norm cannot be at most %v", a.MaxNorm.Value)
 		}
 		if least := leastNorm(a); a.MaxNorm.Op == graph.Const && least > a.MaxNorm.Value {
@@ -156,7 +151,7 @@ func termName(e *entry, others []*entry, prefix string) string {
 	return e.name
 }
 
-var runningCost = context{"a running cost", formula.Increments | formula.Quantile}
+var runningCost = context{"a running cost", formula.Increments}
 
 func (l *loader) cost(e *entry, c context) *graph.Node {
 	v := l.decisive(e, c)
@@ -181,7 +176,7 @@ func (l *loader) costs() {
 		l.Control.Costs = append(l.Control.Costs, term)
 	}
 	for _, e := range terminal {
-		value := l.cost(e, context{"a terminal cost", future | formula.Quantile})
+		value := l.cost(e, context{"a terminal cost", stepwise})
 		l.Control.Costs = append(l.Control.Costs, graph.Term{Name: termName(e, running, "terminal."), Value: value, Final: true})
 	}
 }

@@ -65,7 +65,7 @@ func (l *loader) exit() {
 	if e.value == nil {
 		e.key.Failf("the stopping cost is one formula; name its parts in [let]")
 	}
-	x.cost = l.cost(e, context{"a stopping cost", formula.Increments | formula.StepDraw | formula.Quantile})
+	x.cost = l.cost(e, context{"a stopping cost", formula.Increments | formula.StepDraw})
 	for _, a := range c.Controls {
 		if slices.ContainsFunc(graph.Find(graph.Variable, x.cost), func(v *graph.Node) bool { return slices.Contains(a.Vars, v) }) {
 			e.at.Failf("a stopping cost cannot use the control %s, since only the agents who go on choose one", a.Name)

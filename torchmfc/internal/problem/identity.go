@@ -18,6 +18,9 @@ func (l *loader) hash() string {
 	fmt.Fprintln(h, l.Kind, l.Steps, l.Params, l.contents)
 	if l.Control != nil {
 		fmt.Fprintln(h, l.Control.Horizon)
+		if l.Control.Discount != 0 {
+			fmt.Fprintln(h, l.Control.Discount, l.Control.Endless)
+		}
 		if l.Control.Substeps > 1 {
 			fmt.Fprintln(h, l.Control.Substeps)
 		}

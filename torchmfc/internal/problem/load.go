@@ -83,6 +83,7 @@ func newLoader(src Source, sets []string, root *entry) *loader {
 	}
 	l.Source.Files = map[string][]byte{}
 	l.env = &formula.Env{Graph: g, Format1: src.Format1, Lookup: l.lookup, Names: func() []string { return slices.Collect(maps.Keys(l.definitions)) }}
+	l.env.Unobserved = func(read func()) { l.within(&definition{}, read) }
 	return l
 }
 
@@ -172,7 +173,7 @@ func (l *loader) params() {
 
 func (l *loader) report() {
 	for _, e := range l.root.child("report").children() {
-		v := l.checked(e, nil, context{"a report", formula.Overall})
+		v := l.checked(e, nil, reportSeries)
 		if l.Stopping != nil && v.Axes().Has(graph.Particle) {
 			e.at.Failf("a report is one number for the population; sum over the states with total(mass*...)")
 		}

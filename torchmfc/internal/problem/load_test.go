@@ -162,7 +162,7 @@ func TestMistakesNameTheirLineAndCause(t *testing.T) {
 		{`"u^2"`, `"u*dW"`, "18:12", "increment of a noise"},
 		{`"u^2"`, `"[u, u]"`, "18:12", "a cost is a scalar"},
 		{`"gap^2"`, `"mean(u)"`, "19:13", "cannot use a control"},
-		{`"gap^2"`, `"quantile(x, 0.5)"`, "19:13", "for [report]"},
+		{`"gap^2"`, `"cvar(x, 95)"`, "19:13", "such as 0.95"},
 		{"[cost]", "[policy]\nobserve = [\"t\", \"mean(u)\"]\n[cost]", "18:18", "cannot use a control"},
 		{"[cost]", "[policy]\nembed = [\"t\"]\n[cost]", "18:", "no distribution to embed"},
 		{"[cost]", "[train.papr]\n[cost]", "17:8", `did you mean "paper"`},

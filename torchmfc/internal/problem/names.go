@@ -182,20 +182,25 @@ type context struct {
 }
 
 const (
-	summaries = formula.Overall | formula.Quantile
+	summaries = formula.Overall | formula.Ranks
 	// future is what is not yet known when the controls are computed.
-	future = formula.Control | formula.Increments | formula.StepDraw
+	future = formula.Constant | stepwise
+	// stepwise is the part of that which a step makes, so that the horizon lacks it too.
+	stepwise = formula.Control | formula.Increments | formula.StepDraw
 )
+
+var reportSeries = context{"a report", formula.Overall}
 
 var useNames = []struct {
 	uses formula.Uses
 	name string
 }{
 	{formula.Control, "a control"},
+	{formula.Constant, "a control"},
 	{formula.Increments, "the increment of a noise"},
 	{formula.StepDraw, "an each_step draw"},
-	{formula.Overall, "overall_mean or overall_var, which are for costs"},
-	{formula.Quantile, "quantile, which is for [report]"},
+	{formula.Overall, "overall_mean, overall_var or overall_cvar, which are for costs"},
+	{formula.Ranks, "quantile, cvar or wasserstein2, which are for costs, constraints and [report]"},
 	{formula.State, "a state"},
 	{formula.Time, "the time or a series"},
 	{formula.StartDraw, "a random draw"},
@@ -207,8 +212,11 @@ func (c context) check(at formula.Place, v formula.Value) {
 			at.Failf("%s cannot use %s", c.what, use.name)
 		}
 	}
+	if v.Uses&formula.ActiveQuantile != 0 && c != reportSeries {
+		at.Failf("%s cannot use quantile in a problem with cost.stop, where it is for [report]", c.what)
+	}
 	// What may use a control is computed at the steps only, and not at the horizon. A report has no effect.
-	if v.Uses&formula.AfterLastStep != 0 && c.forbidden&formula.Control == 0 && c.forbidden&formula.Quantile != 0 {
+	if v.Uses&formula.AfterLastStep != 0 && c.forbidden&formula.Control == 0 && c != reportSeries {
 		at.Failf("a condition on time is never true in %s: it holds only after the last step, which starts at T - dt; "+
 			"write t >= T - dt for that step, or take more steps", c.what)
 	}

@@ -64,11 +64,14 @@ func (l *loader) namesWhere(test func(*definition) bool) (all []Named) {
 	return all
 }
 
-// defaultFeatures are t, the states, series and regimes, and the draws at time 0 that are used outside init.
+// defaultFeatures are t unless the horizon is infinite, the states, series and regimes, and the draws at time 0 that are used outside init.
 func (l *loader) defaultFeatures() (features []Feature) {
 	used := l.usedNames()
 	seen := l.namesWhere(func(d *definition) bool { return d.observed == always || d.observed == ifUsed && used[d] })
-	for _, v := range append(named("t", l.get("t")), seen...) {
+	if !l.Control.Endless {
+		seen = append(named("t", l.get("t")), seen...)
+	}
+	for _, v := range seen {
 		features = append(features, Feature{Named: v})
 	}
 	return features
@@ -140,6 +143,7 @@ func (p *Problem) Feedback(g *graph.Graph, assignments []string) (feedback map[*
 		assigned[name] = true
 		u, v := p.values[name], env.Eval(formula.Parse(text, at), nil)
 		context{"a feedback", future | summaries}.checkSingle(at, v, p.Kind)
+		p.Control.Controls[slices.Index(names, name)].Scope.check(at, name, v)
 		for i, n := range fit(at, v, name, u.Shape) {
 			feedback[u.Nodes[i]] = n
 		}

@@ -58,8 +58,13 @@ type Named struct {
 // Control is a mean field control problem. Its controls are Variable nodes for a policy to replace.
 // States, controls and terms are sorted by name, so that the order of a file's tables decides nothing.
 type Control struct {
+	// Horizon is the time that is simulated. If Endless is set, the true horizon is infinite and no formula reads the time.
 	Horizon float64
-	Time    *graph.Node // t, as a table
+	Endless bool
+	// Discount is a rate. Unless it is 0, Weight is the table of [Problem.Weights], which is a factor of every cost.
+	Discount float64
+	Weight   *graph.Node
+	Time     *graph.Node // t, as a table
 	// Substeps is time.substeps, or 0 if the file leaves it out.
 	Substeps int
 
@@ -79,6 +84,8 @@ type Control struct {
 	Compounds map[*graph.Node]Compound
 	// Exit is nil unless agents may stop.
 	Exit *Exit
+	// Densities says that a formula calls density.
+	Densities bool
 
 	scheme *scheme
 }
@@ -109,7 +116,8 @@ type State struct {
 // Action is one [control.NAME] table.
 type Action struct {
 	Name     string
-	Vars     []*graph.Node // one for each component, with the axes graph.Own
+	Scope    Scope
+	Vars     []*graph.Node // one for each component, with the axes graph.Own or graph.Common
 	Min, Max []*graph.Node // nil, or one for each component
 	MaxNorm  *graph.Node   // nil if absent
 	Scale    []float64     // nil, or one for each component

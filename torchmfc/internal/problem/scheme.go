@@ -15,13 +15,16 @@ const MaxSubsteps = 1024
 // scheme holds a control problem's formulas as the file gives them, for one Euler step of length dt.
 // The step that is simulated is built from it, with any number of substeps.
 type scheme struct {
-	clock     *graph.Node
-	dt        float64
-	states    []State
-	costs     []graph.Term
-	brownians []*graph.Node // the standard normal draw behind each Brownian increment
-	processes []process
-	levels    map[*graph.Node]int
+	clock *graph.Node
+	dt    float64
+	// discount is the rate, and discounted weights a cost that is paid as a step begins.
+	discount   float64
+	discounted func(*graph.Graph, *graph.Node) *graph.Node
+	states     []State
+	costs      []graph.Term
+	brownians  []*graph.Node // the standard normal draw behind each Brownian increment
+	processes  []process
+	levels     map[*graph.Node]int
 	// compounds is filled for the problem's own graph alone, since goroutines share a loaded problem.
 	graph     *graph.Graph
 	compounds map[*graph.Node]Compound
@@ -59,6 +62,7 @@ func (l *loader) buildStep() {
 			e.key.Failf("substeps divide the steps of states written with d, and every state here is written with next")
 		}
 	}
+	s.discount, s.discounted = c.Discount, c.Discounted
 	c.Compounds = map[*graph.Node]Compound{}
 	s.graph, s.compounds = l.g, c.Compounds
 	c.States, c.Costs, l.overStep = s.step(l.g, max(c.Substeps, 1), 1)
@@ -100,7 +104,8 @@ func (s *scheme) step(g *graph.Graph, substeps, every int) (states []State, cost
 				with[j.count] = j.count // it is written in the step's first states already
 			}
 		}
-		if elapsed := k - k%every; elapsed > 0 {
+		elapsed := k - k%every
+		if elapsed > 0 {
 			maps.Insert(with, maps.All(g.Retime(s.clock, g.Shift(s.clock, s.dt*float64(elapsed)/m), formulas...)))
 		}
 		for _, z := range s.brownians {
@@ -113,6 +118,8 @@ func (s *scheme) step(g *graph.Graph, substeps, every int) (states []State, cost
 		for i, part := range g.Substitute(with, parts...) {
 			if g.Origin = formulas[i].Origin; i < len(moving) {
 				g.Origin = moving[i].origin
+			} else if s.discount != 0 {
+				part = g.Scale(part, math.Exp(-s.discount*s.dt*float64(elapsed)/m))
 			}
 			if substeps == 1 && i < len(moving) {
 				sums[i] = advance(g, sums[i], part)
@@ -147,6 +154,10 @@ func (s *scheme) step(g *graph.Graph, substeps, every int) (states []State, cost
 		}
 	}
 	states, costs = s.exit.weigh(g, states, costs)
+	for i, term := range costs {
+		g.Origin = term.Value.Origin
+		costs[i].Value = s.discounted(g, term.Value)
+	}
 	return states, costs, overStep
 }
 

@@ -43,6 +43,12 @@ func resultTable(p *problem.Problem, v *result.Evaluation) (t table) {
 	if r := v.Refinement; r != nil {
 		t.add(fmt.Sprintf("Change in the cost with %d substeps", r.Substeps), Estimate(r.Estimate))
 	}
+	for _, constant := range v.Constants {
+		t.add("Constant control "+constant.Name, Estimate(constant.Estimate))
+	}
+	for _, series := range v.LongRun {
+		t.add("Long-run mean of "+series.Name, Estimate(series.Estimate))
+	}
 	for _, extra := range v.Extra {
 		t.add(extra.Name, Estimate(extra.Estimate))
 	}

@@ -45,6 +45,11 @@ type Evaluation struct {
 	// Float64 says that the simulation ran in float64, on the plain engine.
 	Float64 bool `json:"float64,omitempty"`
 
+	// Constants are the values of the constant controls.
+	Constants []Figure `json:"constants,omitempty"`
+	// LongRun has the long-run mean of each report series, if the horizon is infinite.
+	LongRun []Figure `json:"long_run,omitempty"`
+
 	// Extra holds what only one kind of problem has, such as the distance to the mean field.
 	Extra []Figure `json:"extra,omitempty"`
 }

@@ -26,3 +26,6 @@ func (t Tensor) Norm() Tensor { return t.call(opNorm).one() }
 
 // Sort returns the values in ascending order along dim.
 func (t Tensor) Sort(dim int) Tensor { return t.call(opSort).int(dim).all()[0] }
+
+// Argsort returns the positions along dim of the values in ascending order.
+func (t Tensor) Argsort(dim int) Tensor { return t.call(opSort).int(dim).all()[1] }

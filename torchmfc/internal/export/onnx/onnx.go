@@ -29,6 +29,7 @@ type Policy struct {
 
 // Clock describes the model's time input, and how it picks a step.
 type Clock struct {
+	// Name is empty for a stationary policy. Its model has no such input, and is always at the last step.
 	Name  string
 	Steps int
 	// Dt is a step's length.
@@ -158,6 +159,10 @@ func (t *translator) readTime(c Clock) (ended value) {
 	// A step's first moment may have been rounded down, to float32.
 	const roundedUp = 1 + 0x1p-23
 	scalar := func(v float64) value { return t.constant(typeDouble, v) }
+	if c.Name == "" {
+		t.step = t.cast(scalar(float64(c.Steps-1)), typeInt64)
+		return ""
+	}
 	step := t.op("Floor", t.op("Mul", t.cast(t.input(c.Name, nil), typeDouble), scalar(roundedUp/c.Dt)))
 	last := scalar(float64(c.Steps - 1))
 	t.step = t.cast(t.op("Min", t.op("Max", step, scalar(0)), last), typeInt64)

@@ -1,0 +1,37 @@
+package plain
+
+import (
+	"math"
+
+	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/torch"
+)
+
+func (f *frame) quantile(n *graph.Node) torch.Tensor {
+	sorted := f.value(n.Args[0]).Sort(particleDim)
+	last := sorted.Size(particleDim) - 1
+	whole, part := math.Modf(n.Value * float64(last))
+	low, high := sorted.Narrow(particleDim, int(whole), 1), sorted.Narrow(particleDim, min(int(whole)+1, last), 1)
+	return low.AddScaled(high.Sub(low), part)
+}
+
+// byRank gives the particle with the kth smallest key the kth of the values. A NaN counts as the largest key.
+func (f *frame) byRank(keys, values torch.Tensor) torch.Tensor {
+	shape := keys.Shape()
+	return f.Session.Zeros(f.Options, shape...).ScatterAdd(particleDim, keys.Detach().Argsort(particleDim), values.Expand(shape...))
+}
+
+func (f *frame) tail(n *graph.Node) torch.Tensor {
+	keys := f.expanded(n.Args[0], n.Axes)
+	shape := keys.Shape()
+	if n.Op == graph.OverallTail {
+		keys = keys.Reshape(shape[timeDim], 1, -1, 1)
+	}
+	count := keys.Size(particleDim)
+	above := f.Session.Arange(f.Options, count).View(1, 1, -1, 1).Add(f.number(1 - n.Value*float64(count)))
+	return f.byRank(keys, above.AtLeast(f.number(0)).AtMost(f.number(1))).View(shape...)
+}
+
+func (f *frame) matched(n *graph.Node) torch.Tensor {
+	return f.byRank(f.expanded(n.Args[0], n.Axes), f.value(n.Args[1]).Sort(particleDim))
+}
