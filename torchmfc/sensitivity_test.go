@@ -137,3 +137,16 @@ cost = { stop = "x", running = "fee" }`: {Iterations: 400, Width: 16},
 		wantDerivatives(t, got, want)
 	}
 }
+
+// The mean control stays at the limit, so the optimal cost is limit²/2 - reward*limit.
+func TestSensitivityCountsThePriceOfAConstraint(t *testing.T) {
+	_, got := sensitivities(t, `kind = "control"
+params = { limit = 1, reward = 3 }
+time = { horizon = 1, steps = 4 }
+state.x = { init = "normal(0, 1)", d = "u*dt" }
+control.u = {}
+cost.running = "u^2/2 - reward*u"
+constraint.running = "mean(u) <= limit"
+`, torchmfc.Settings{Particles: 32, Width: 8}, torchmfc.SensitivityOptions{EvalOptions: torchmfc.EvalOptions{Populations: 64}})
+	wantDerivatives(t, got, map[string]float64{"limit": 1 - 3, "reward": -1})
+}

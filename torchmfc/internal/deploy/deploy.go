@@ -171,7 +171,11 @@ func (d *Policy) selves(agents Values, p Population) []int {
 	}
 	row := func(v Values, i int) (key string) {
 		for _, input := range d.Members {
-			key += fmt.Sprint(float32(v[input.Value][i]), " ")
+			x := v[input.Value][i]
+			if !d.program.Float64 {
+				x = float64(float32(x))
+			}
+			key += fmt.Sprint(x, " ")
 		}
 		return key
 	}

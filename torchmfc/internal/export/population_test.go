@@ -168,3 +168,20 @@ func TestACellActsInTheTypicalMeanField(t *testing.T) {
 		t.Errorf("ONNX Runtime gives %v, want %v", got, want)
 	}
 }
+
+// Float32 has steps of 8 at this origin, and the agents differ by about 1.
+func TestAgentsApartKeepTheDigitsOfFloat64(t *testing.T) {
+	const step = 2
+	stored := trainedOn(t, `kind = "control"
+time = { horizon = 1, steps = 4 }
+state.x = { init = "normal(1e8, 1)", d = "u*dt" }
+control.u = {}
+cost = { running = "u^2/2", terminal = "(x - 1e8 - 1)^2" }`, torchmfc.Settings{Particles: 200})
+	r := must(torchmfc.OpenRun(stored.Path()))
+	paths := must(trace.Record(t.Context(), stored, oneThread, trace.Request{Size: graph.Size{Populations: 1, Particles: 50_000}}))
+	agents, want := torchmfc.Columns{"x": paths.States[0].At(step, 0)[:5]}, paths.Controls[0].At(step, 0)[:5]
+	got := must(r.ActIn(t.Context(), 0.5, agents, torchmfc.Population{Typical: true}))["u"]
+	if spread := floats.Max(want) - floats.Min(want); !(spread > 0 && distance(got, want) < 0.05*spread) {
+		t.Errorf("the agents get %v, and %v inside a population", got, want)
+	}
+}
