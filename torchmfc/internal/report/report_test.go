@@ -124,7 +124,7 @@ func TestAUsersTextStaysText(t *testing.T) {
 
 	files, err := filepath.Glob(r.Path("report-figures", "*.svg"))
 	check(t, err)
-	if len(files) != 6 {
+	if len(files) != 7 {
 		t.Errorf("the figures are %q", files)
 	}
 	for _, file := range files {
