@@ -11,6 +11,7 @@ import (
 	"github.com/torchmfc/torchmfc/torchmfc/internal/plain"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/policy"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/result"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/train"
 )
 
 // EvalOptions size a measurement. The zero value is a good one.
@@ -118,7 +119,7 @@ func (r *Run) Evaluate(ctx context.Context, o EvalOptions) (result *Evaluation, 
 	err = engine.With(ctx, engine.Options(o.Hardware), func(e *engine.Engine) error {
 		v, err := r.run.Evaluate(ctx, e, graph.Size{Populations: o.Populations, Particles: o.Particles}, o.Seed)
 		if err == nil && o.Exploitability {
-			v.Exploitability, err = r.run.Exploitability(ctx, e, o.size(), o.Seed)
+			v.Exploitability, err = r.run.Exploitability(ctx, e, train.InMemory, o.size(), o.Seed)
 		}
 		if err == nil {
 			result = publicEvaluation(v, e.Device(), e.Name())
@@ -148,7 +149,7 @@ func (p *Problem) Simulate(ctx context.Context, feedback []string, o EvalOptions
 		}
 		v, err := control.Simulate(ctx, e.Engine, p.problem, feedback, size, o.Seed)
 		if err == nil && o.Exploitability {
-			v.Exploitability, err = control.Exploitability(ctx, e.Engine, p.problem, feedback, size, o.Seed)
+			v.Exploitability, err = control.Exploitability(ctx, e.Engine, train.InMemory, p.problem, feedback, size, o.Seed)
 		}
 		if err != nil {
 			return err

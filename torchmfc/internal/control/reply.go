@@ -15,19 +15,18 @@ import (
 	"github.com/torchmfc/torchmfc/torchmfc/internal/result"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/search"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/settings"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/train"
 )
 
 // replyParticles is the size of the populations on which a reply is measured, if they may stand for larger ones.
 const replyParticles = 64
 
-func (l *learner) Exploitability(ctx context.Context, e *plain.Engine, w graph.Arrays, size graph.Size, seed int64) (*result.Exploitability, error) {
+func (l *learner) Exploitability(ctx context.Context, e *plain.Engine, train method.Trainer, w graph.Arrays, size graph.Size, seed int64) (*result.Exploitability, error) {
 	size.Particles = cmp.Or(size.Particles, l.settings.Particles)
-	return l.exploitability(ctx, e, l.feedback, l.embedding, w, size, seed)
+	return l.exploitability(ctx, e, train, l.feedback, l.embedding, w, size, seed)
 }
 
 // Exploitability is that of a feedback that the user typed, as for [Simulate].
-func Exploitability(ctx context.Context, e *plain.Engine, p *problem.Problem, assignments []string, size graph.Size, seed int64) (*result.Exploitability, error) {
+func Exploitability(ctx context.Context, e *plain.Engine, train method.Trainer, p *problem.Problem, assignments []string, size graph.Size, seed int64) (*result.Exploitability, error) {
 	m := newModel(p)
 	f, err := p.Feedback(m.g, assignments)
 	if err != nil {
@@ -37,12 +36,12 @@ func Exploitability(ctx context.Context, e *plain.Engine, p *problem.Problem, as
 	if err := m.choosePrecision(ctx, e, f, nil, size.Particles, false); err != nil {
 		return nil, err
 	}
-	return m.exploitability(ctx, e, f, embeddings[None], graph.Arrays{}, size, seed)
+	return m.exploitability(ctx, e, train, f, embeddings[None], graph.Arrays{}, size, seed)
 }
 
 // exploitability trains one agent's reply to a population that plays a feedback, and measures what it saves on fresh noise.
 // The reply is the feedback plus a default network that starts at zero. seen is how the feedback sees its population.
-func (m *model) exploitability(ctx context.Context, e *plain.Engine, f feedback, seen embedding, w graph.Arrays, size graph.Size, seed int64) (*result.Exploitability, error) {
+func (m *model) exploitability(ctx context.Context, e *plain.Engine, train method.Trainer, f feedback, seen embedding, w graph.Arrays, size graph.Size, seed int64) (*result.Exploitability, error) {
 	if err := m.checkOwnCosts(); err != nil {
 		return nil, err
 	}

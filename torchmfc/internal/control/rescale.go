@@ -15,7 +15,6 @@ import (
 	"github.com/torchmfc/torchmfc/torchmfc/internal/plain"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/problem"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/settings"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/train"
 )
 
 const (
@@ -28,14 +27,14 @@ const (
 // Rescale revises the scales that [Resolve] gave. Those are of a linear feedback near zero control, which a
 // penalty or a utility can make arbitrarily bad. So it trains a network briefly, measures the scales under
 // that, and does so again until they stay put.
-func Rescale(ctx context.Context, e *plain.Engine, p *problem.Problem, requested, s settings.Settings) (settings.Settings, error) {
+func Rescale(ctx context.Context, e *plain.Engine, train method.Trainer, p *problem.Problem, requested, s settings.Settings) (settings.Settings, error) {
 	m := newModel(p)
 	if lq, _, _ := m.solve(s.Game(), s.Particles); lq != nil || !presets[s.Preset].standardised || 0 < s.Iterations && s.Iterations < 4*trialLength {
 		return s, nil
 	}
 	lowest, next, stretched := math.Inf(1), s, false
 	for range mostTrials {
-		scales, cost, err := m.trial(ctx, e, next, stretched)
+		scales, cost, err := m.trial(ctx, e, train, next, stretched)
 		if err != nil && !errors.Is(err, fault.Diverged) { // a divergence is left for the run itself to explain
 			return s, err
 		}
@@ -63,19 +62,19 @@ func Rescale(ctx context.Context, e *plain.Engine, p *problem.Problem, requested
 
 // trial trains the default network briefly, and returns the scales and the cost that it reaches.
 // A bold trial begins from a random feedback, and not from zero control.
-func (m *model) trial(ctx context.Context, e *plain.Engine, s settings.Settings, bold bool) (scales *settings.Scales, cost float64, err error) {
+func (m *model) trial(ctx context.Context, e *plain.Engine, train method.Trainer, s settings.Settings, bold bool) (scales *settings.Scales, cost float64, err error) {
 	old := s.Scales
 	s = m.withDefaults(settings.Settings{Solution: s.Solution, Particles: s.Particles, Seed: s.Seed, Scales: old})
 	l := m.learner("", s)
-	loop := &train.Loop{State: &train.State{}, Engine: e, Weights: method.Weights(l), Seed: ^s.SeedOrZero()}
-	loop.Schedule = method.Fixed(l.search().Trial(trialLength, bold))
-	if err := loop.Run(zerolog.Nop().WithContext(ctx)); err != nil {
+	list := method.Weights(l)
+	weights, err := train(zerolog.Nop().WithContext(ctx), e, method.Fixed(l.search().Trial(trialLength, bold)), list, nil, ^s.SeedOrZero())
+	if err != nil {
 		return nil, 0, err
 	}
 	err = m.penalised(old.Limits).withPilot(ctx, e.Session, s, func(p *pilot) {
 		idle := p.begin()
 		p.sum = l.feedback
-		maps.Copy(p.weights, p.e.Upload(loop.Weights, loop.Policy()))
+		maps.Copy(p.weights, p.e.Upload(list, weights))
 		_, cost = p.shifted(nil, 0)
 		scales = p.measure(m.open.Steps)
 		scales.Stake = old.Stake

@@ -12,13 +12,14 @@ import (
 	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/policy"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/result"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/train"
 )
 
 // judgeGame adds the exploitability to the evaluation of a game, and returns the verdict that follows from it.
 func judgeGame(ctx context.Context, e *engine.Engine, r *policy.Stored, v *result.Evaluation, verdict result.Verdict) (_ result.Verdict, err error) {
 	s, log := r.Manifest.Settings, zerolog.Ctx(ctx)
 	log.Info().Msg("measuring the exploitability")
-	if v.Exploitability, err = r.Exploitability(ctx, e, graph.Size{}, s.SeedOrZero()); err != nil {
+	if v.Exploitability, err = r.Exploitability(ctx, e, train.InMemory, graph.Size{}, s.SeedOrZero()); err != nil {
 		return verdict, fmt.Errorf("measuring the exploitability: %w", err)
 	}
 	verdict = verdict.Contested(*v.Exploitability, fmt.Sprintf("run the same command with --budget %.3g to train on", 4*cmp.Or(s.Budget, 1)))

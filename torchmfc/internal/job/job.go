@@ -115,7 +115,7 @@ func (t *trainer) attempt(ctx context.Context) (r *policy.Stored, err error) {
 func (t *trainer) create(ctx context.Context, e *engine.Engine) error {
 	plan, err := Prepare(ctx, e, t.Problem, t.Settings)
 	if err == nil && t.Problem.Control != nil && t.Settings.From == "" {
-		if plan.Settings, err = control.Rescale(ctx, e.Engine, t.Problem, t.Settings, plan.Settings); err == nil {
+		if plan.Settings, err = control.Rescale(ctx, e.Engine, train.InMemory, t.Problem, t.Settings, plan.Settings); err == nil {
 			plan, err = planFor(e, t.Problem, plan.Settings)
 		}
 	}

@@ -22,7 +22,7 @@ type Method interface {
 	// Evaluate measures the weights on fresh noise. A zero size stands for the method's default.
 	Evaluate(ctx context.Context, e *plain.Engine, w plain.Weights, size graph.Size, seed int64) (*result.Evaluation, error)
 	// Exploitability measures what one agent can save by leaving the policy, while all others keep to it.
-	Exploitability(ctx context.Context, e *plain.Engine, w graph.Arrays, size graph.Size, seed int64) (*result.Exploitability, error)
+	Exploitability(ctx context.Context, e *plain.Engine, train Trainer, w graph.Arrays, size graph.Size, seed int64) (*result.Exploitability, error)
 	// Unmoved names the terms of the cost that the population moves and no single agent can.
 	Unmoved() []string
 }

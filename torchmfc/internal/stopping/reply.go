@@ -16,13 +16,12 @@ import (
 	"github.com/torchmfc/torchmfc/torchmfc/internal/search"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/settings"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/torch"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/train"
 )
 
 // Exploitability is that of the mean field. Without common noise it is exact.
-func (m *solver) Exploitability(ctx context.Context, e *plain.Engine, w graph.Arrays, size graph.Size, seed int64) (*result.Exploitability, error) {
+func (m *solver) Exploitability(ctx context.Context, e *plain.Engine, train method.Trainer, w graph.Arrays, size graph.Size, seed int64) (*result.Exploitability, error) {
 	if m.noisy() {
-		return m.trainReply(ctx, e, w, cmp.Or(size.Populations, m.affordable(1<<26, 4*evaluationSamples)), seed)
+		return m.trainReply(ctx, e, train, w, cmp.Or(size.Populations, m.affordable(1<<26, 4*evaluationSamples)), seed)
 	}
 	x := &result.Exploitability{Exact: true}
 	if err := e.Session.Try(func() { x.Mean = m.bestSaving(e.Bare(), w) }); err != nil {
@@ -89,7 +88,7 @@ func expected(chances []float64, value func(outcome int) float64) (sum float64) 
 
 // trainReply measures a lower bound. The reply adds a default network, which starts at zero, to the policy's logit.
 // That is first cut off short of saturation, so that a wrong decision still has a gradient.
-func (m *solver) trainReply(ctx context.Context, e *plain.Engine, w graph.Arrays, populations int, seed int64) (*result.Exploitability, error) {
+func (m *solver) trainReply(ctx context.Context, e *plain.Engine, train method.Trainer, w graph.Arrays, populations int, seed int64) (*result.Exploitability, error) {
 	const saturation, steepness = 6, 3
 	s := m.withDefaults(settings.Settings{Scales: m.settings.Scales})
 	g, b := m.g, &builder{model: m.model, settings: s, prefix: "reply."}

@@ -104,6 +104,18 @@ func (l *Loop) Run(ctx context.Context) (err error) {
 	return err
 }
 
+// InMemory is a [method.Trainer].
+func InMemory(ctx context.Context, e *plain.Engine, schedule method.Schedule, list []*graph.Weight, from graph.Arrays, seed int64) (graph.Arrays, error) {
+	l := &Loop{State: &State{}, Engine: e, Schedule: schedule, Weights: list, Seed: seed}
+	if from != nil {
+		l.State = From(from)
+	}
+	if err := l.Run(ctx); err != nil {
+		return nil, err
+	}
+	return l.Policy(), nil
+}
+
 func (l *Loop) newStart(s method.Start) *start {
 	weights := graph.FirstValues(l.Weights, key.Key{Seed: l.Seed, Purpose: key.Weights, Index: s.ID})
 	for w, shift := range s.Shift {
