@@ -43,6 +43,14 @@ func (m *model) knots(c problem.Constraint) int {
 	return min(m.open.Steps, mostKnots)
 }
 
+// particlesForLimits returns the fewest particles whose means are steady enough for a constraint on each population.
+func (m *model) particlesForLimits() int {
+	if m.allAlike() || !slices.ContainsFunc(m.Constraints, func(c problem.Constraint) bool { return scope(c) == graph.Common }) {
+		return 0
+	}
+	return 16
+}
+
 // after returns what a formula of the states will be once the program has taken its step.
 func (m *model) after(p *graph.Program, n *graph.Node) *graph.Node {
 	with := feedback{}
@@ -77,6 +85,15 @@ func (m *model) force(c problem.Constraint, price, stiffness, excess *graph.Node
 // softest returns ρ as a round begins.
 func softest(s settings.Limit) float64 { return softStiffness * s.Price / s.Reach }
 
+// stiffest returns ρ as a round ends. strained counts the rounds that left each constraint unmet, and is nil in a trial.
+func stiffest(c problem.Constraint, s settings.Limit, strained map[string]int) float64 {
+	// A mean over the populations of a batch is noisy, and a stiff penalty would also charge for that noise.
+	if strained == nil || scope(c) == graph.Time {
+		return softest(s)
+	}
+	return min(firstStiffness*math.Pow(stiffening, float64(strained[c.Name])), mostStiffness) * s.Price / s.Reach
+}
+
 // charged returns a copy of a program with one more cost for each constraint.
 func (m *model) charged(p *graph.Program, cost func(i int, c problem.Constraint, excess *graph.Node) *graph.Node) *graph.Program {
 	q := *p
@@ -93,7 +110,7 @@ func (m *model) penalised(limits map[string]settings.Limit) *model {
 		return m
 	}
 	penalised, g := *m, m.g
-	penalised.open = m.charged(m.open, func(_ int, c problem.Constraint, h *graph.Node) *graph.Node {
+	penalised.open = m.charged(m.apportioned(m.open), func(_ int, c problem.Constraint, h *graph.Node) *graph.Node {
 		return g.Scale(g.Square(m.force(c, g.Const(0), g.Const(1), h)), softest(limits[c.Name])/2)
 	})
 	return &penalised
@@ -196,30 +213,24 @@ func (l *learner) priced(p *graph.Program, cost func(c problem.Constraint, s set
 	return q
 }
 
-// augmented returns what training differentiates. strained counts the rounds that left each constraint unmet, and is nil
-// in a trial, which stays soft. The added terms are 0 in value, so the loss is still the cost.
+// augmented returns what training differentiates. The added terms are 0 in value, so the loss is still the cost.
 func (l *learner) augmented(p *graph.Program, strained map[string]int) *graph.Program {
 	g := l.g
 	pull := func(x, towards *graph.Node) *graph.Node { return g.Mul(g.Sub(x, g.Detach(x)), g.Detach(towards)) }
 	return l.priced(p, func(c problem.Constraint, s settings.Limit, price, h *graph.Node) *graph.Node {
-		stiffness := g.Const(softest(s))
-		// A mean over the populations of a batch is noisy, and a stiff penalty would also charge for that noise.
-		if strained != nil && scope(c) != graph.Time {
-			last := min(firstStiffness*math.Pow(stiffening, float64(strained[c.Name])), mostStiffness)
-			first := max(softStiffness, last/16)
-			rise := g.Apply(graph.Exp, g.Scale(g.Noise("the round's progress", 0, graph.Progress), math.Log(last/first)))
-			stiffness = g.Scale(rise, first*s.Price/s.Reach)
-		}
-		force := l.force(c, price, stiffness, h)
+		last := stiffest(c, s, strained)
+		first := max(softest(s), last/16)
+		rise := g.Apply(graph.Exp, g.Scale(g.Noise("the round's progress", 0, graph.Progress), math.Log(last/first)))
+		force := l.force(c, price, g.Scale(rise, first), h)
 		return g.Add(pull(h, force), pull(price, g.Scale(g.Sub(price, force), s.Reach/s.Price)))
 	})
 }
 
-// merit returns what validation scores: the cost, and for each excess at least what it saves.
-func (l *learner) merit(p *graph.Program) *graph.Program {
+// merit returns what validation scores: the cost, what each excess saves at its price, and the round's last penalty.
+func (l *learner) merit(p *graph.Program, strained map[string]int) *graph.Program {
 	g := l.g
 	return l.priced(p, func(c problem.Constraint, s settings.Limit, price, h *graph.Node) *graph.Node {
-		force := l.force(c, price, g.Const(softest(s)), h)
+		force := l.force(c, price, g.Const(stiffest(c, s, strained)/2), h)
 		if scope(c) == graph.Time { // the excess is mostly the batch's noise, so its sign must count
 			return g.Mul(force, h)
 		}

@@ -180,16 +180,17 @@ func (m *model) typedConstraints(ctx context.Context, e *plain.Engine, f feedbac
 	return m.measureConstraints(ctx, e, *m.under(f), nil, limits, nil, size, k)
 }
 
-// check returns what measures the constraints after a round, or nil if there are none. Its populations have their
-// full size, unless every constraint is on a mean over all of them.
+// check returns what measures the constraints after a round, or nil if there are none. Common noise needs many
+// populations, so they are then smaller and stand for those of the full size.
 func (l *learner) check() method.Check {
 	if len(l.Constraints) == 0 {
 		return nil
 	}
-	size := l.sizeFor(l.settings.Particles, evaluationWork/8/l.networkCost(), 16)
-	if !l.embedding.fixedSize && !slices.ContainsFunc(l.Constraints, func(c problem.Constraint) bool { return scope(c) != graph.Time }) {
-		size = graph.Size{Populations: l.scenarios(pilotParticles), Particles: min(size.Particles, pilotParticles)}
+	particles := l.settings.Particles
+	if len(l.commonNoises()) > 0 || plain.Coupled(l.open) {
+		particles = min(particles, 4*l.fewestParticles())
 	}
+	size := l.sizeFor(particles, evaluationWork/8/l.networkCost(), 16)
 	return func(ctx context.Context, e *plain.Engine, w plain.Weights, k key.Key) ([]result.Constraint, error) {
 		return l.constraints(ctx, e, w, size, k)
 	}

@@ -41,7 +41,7 @@ func (m *model) measureLimits(ctx context.Context, session *torch.Session, s set
 		p.begin()
 		idle, start := p.survey(), maps.Clone(p.sum)
 		if slices.Max(idle.violations) > 0 {
-			free := *m.open
+			free := *m.apportioned(m.open)
 			free.Costs = nil
 			p.descendOn(m.charged(&free, func(i int, c problem.Constraint, h *graph.Node) *graph.Node {
 				return m.g.Square(m.g.Scale(m.force(c, m.g.Const(0), m.g.Const(1), h), 1/cmp.Or(idle.violations[i], rms(idle.excesses[i]), 1)))

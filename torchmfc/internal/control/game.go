@@ -34,7 +34,7 @@ func (l *learner) trained(open *graph.Program) *graph.Program {
 	case !l.game:
 		return open.Substitute(l.g, l.feedback)
 	case l.exact == nil:
-		return open.Held(l.g, l.feedback)
+		return l.apportioned(open).Held(l.g, l.feedback)
 	}
 	held := open.Held(l.g, nil)
 	held.Costs = []graph.Term{{Name: "excess", Value: l.equilibrium.Excess(l.g)}}
@@ -60,12 +60,12 @@ func (l *learner) fingerprint(r search.Round) method.Sample {
 
 // checkGame refuses a problem that does not say what each agent wants, or in which no agent can change its own cost.
 func (m *model) checkGame() error {
-	if err := m.checkOwnCosts(); err != nil {
+	if err := cmp.Or(m.checkOwnCosts(), m.checkContributions()); err != nil {
 		return err
 	}
-	smooth := cmp.Or(m.smoothed(slices.Repeat([]float64{1}, len(m.steered())), 0), m.open).Held(m.g, nil)
+	smooth := m.apportioned(cmp.Or(m.smoothed(slices.Repeat([]float64{1}, len(m.steered())), 0), m.open)).Held(m.g, nil)
 	var costs []*graph.Node
-	for _, term := range smooth.Costs {
+	for _, term := range slices.Concat(smooth.Costs, smooth.Constraints) {
 		costs = append(costs, term.Value)
 	}
 	reached := smooth.Upstream(true, costs...)

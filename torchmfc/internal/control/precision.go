@@ -50,7 +50,7 @@ func (p *probe) needsFloat64(f feedback) bool {
 		if blurred && lost > 1e-5*math.Abs(cost) {
 			return true
 		}
-		if p.States[i].Refinable() {
+		if i < len(p.States) && p.States[i].Refinable() {
 			shaken[i].Init = p.g.Shift(shaken[i].Init, float32Rounding*spread)
 		}
 	}

@@ -22,7 +22,7 @@ const replyParticles = 64
 
 func (l *learner) Exploitability(ctx context.Context, e *plain.Engine, train method.Trainer, w graph.Arrays, size graph.Size, seed int64) (*result.Exploitability, error) {
 	size.Particles = cmp.Or(size.Particles, l.settings.Particles)
-	return l.exploitability(ctx, e, train, l.feedback, l.embedding, w, size, seed)
+	return l.asCosts(l.multipliers, l.settings.Scales.Limits).exploitability(ctx, e, train, l.feedback, l.embedding, w, size, seed)
 }
 
 // Exploitability is that of a feedback that the user typed, as for [Simulate].
@@ -36,7 +36,11 @@ func Exploitability(ctx context.Context, e *plain.Engine, train method.Trainer, 
 	if err := m.choosePrecision(ctx, e, f, nil, size.Particles, false); err != nil {
 		return nil, err
 	}
-	return m.exploitability(ctx, e, train, f, embeddings[None], graph.Arrays{}, size, seed)
+	limits, err := m.measureLimits(ctx, e.Session, settings.Settings{Particles: size.Particles})
+	if err != nil {
+		return nil, err
+	}
+	return m.asCosts(multipliers{}, limits).exploitability(ctx, e, train, f, embeddings[None], graph.Arrays{}, size, seed)
 }
 
 // exploitability trains one agent's reply to a population that plays a feedback, and measures what it saves on fresh noise.
@@ -101,7 +105,7 @@ func (m *model) replyScales(ctx context.Context, e *plain.Engine, s settings.Set
 		}
 		competing := *m
 		competing.game, p.model, p.sum = true, &competing, maps.Clone(f)
-		maps.Copy(p.weights, p.e.Upload(graph.Weights(slices.Collect(maps.Values(f))...), w))
+		maps.Copy(p.weights, p.e.Upload(m.weightsOf(f), w))
 		_, cost := p.shifted(nil, 0)
 		before := p.measure(m.open.Steps)
 		p.descend(everything, before)

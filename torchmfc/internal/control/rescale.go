@@ -43,9 +43,6 @@ func Rescale(ctx context.Context, e *plain.Engine, train method.Trainer, p *prob
 			zerolog.Ctx(ctx).Debug().Float64("cost", cost).Interface("scales", scales).Msg("a trial has measured the scales")
 			stretched = stretched && cost > lowest-math.Abs(lowest)/20
 			settled, s.Scales, lowest = !moved(next.Scales, scales), scales, cost
-			if repriced(next.Scales.Limits, scales.Limits) { // the next cost holds other penalties
-				lowest = math.Inf(1)
-			}
 		}
 		if next = s; settled && (stretched || s.Game()) { // the cost cannot say which trial is nearer to an equilibrium
 			break

@@ -80,7 +80,7 @@ func (m *model) withDefaults(s settings.Settings) settings.Settings {
 		} else if m.allAlike() && len(m.observedAndEmbedded()) == len(m.Embed) && m.varsOf(problem.Common) == nil {
 			d.Embedding = None
 		}
-		if plain.Coupled(m.open) {
+		if plain.Coupled(&graph.Program{Costs: m.Costs}) {
 			d.LearningRate = 2e-3 // a steep feedback can hide its variance in scenarios too rare for a batch
 		}
 		d = m.exitDefaults(d)

@@ -20,7 +20,7 @@ func (l *learner) paperSchedule() method.Schedule {
 	} else if l.exact != nil {
 		trained = l.program
 	}
-	trained, scored = l.augmented(trained, map[string]int{}), l.merit(scored)
+	trained, scored = l.augmented(trained, map[string]int{}), l.merit(scored, map[string]int{})
 	return method.Fixed(method.Stage{
 		Name: "train", Keep: keep, Train: method.Sample{Program: trained, Size: graph.Size{Populations: s.Populations, Particles: s.Particles}},
 		Validation: method.Sample{Program: scored, Size: l.sizeFor(s.Particles, validationWork/l.networkCost(), 16), Offset: l.offset()},
@@ -86,7 +86,7 @@ func (l *learner) search() *search.Search {
 			trained = l.evenlyWeighted(l.estimated(l.augmented(trained, r.Strained), batch.Particles))
 			return method.Stage{
 				Train:      method.Sample{Program: trained, Size: batch, Offset: l.offset()},
-				Validation: method.Sample{Program: l.estimated(l.merit(scored), size.Particles), Size: size, Offset: l.offset()}, Check: l.check(),
+				Validation: method.Sample{Program: l.estimated(l.merit(scored, r.Strained), size.Particles), Size: size, Offset: l.offset()}, Check: l.check(),
 			}
 		},
 	}
@@ -119,7 +119,7 @@ func (l *learner) firstBatch() graph.Size {
 	case plain.Coupled(l.open):
 		particles = coupledParticles
 	}
-	particles = min(max(particles, l.embedding.leastParticles, l.particlesForRareTypes(), l.particlesForStatistics()), l.settings.Particles)
+	particles = min(max(particles, l.embedding.leastParticles, l.particlesForRareTypes(), l.particlesForStatistics(), l.particlesForLimits()), l.settings.Particles)
 	populations := max(rows/particles, 2)
 	switch {
 	case plain.Coupled(l.open):
@@ -137,7 +137,7 @@ func (l *learner) fewestParticles() int {
 	if l.embedding.fixedSize || len(graph.Find(graph.Pair, l.open.Roots()...)) > 0 {
 		return l.settings.Particles
 	}
-	return max(4, l.embedding.leastParticles, l.particlesForRareTypes(), l.particlesForStatistics())
+	return max(4, l.embedding.leastParticles, l.particlesForRareTypes(), l.particlesForStatistics(), l.particlesForLimits())
 }
 
 // largestBatch bounds the steps of particles in a batch, and so its memory.

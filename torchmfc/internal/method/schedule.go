@@ -60,6 +60,8 @@ type Stage struct {
 	Fingerprint Sample
 	// Keep says which of its weights a start offers as the policy.
 	Keep Keep
+	// Slack is how much worse than the kept weights the latest may score, and still replace them.
+	Slack float64
 
 	// Optimiser updates the weights. Beta1 and Beta2 are its decay rates, and WeightDecay is AdamW's.
 	Optimiser                 Optimiser

@@ -72,9 +72,12 @@ func (r *run) compete() (result.Verdict, error) {
 		r.batch = r.grown()
 		switch {
 		case r.Iterations > 0 && left == 0:
-			return result.Verdict{Stopped: result.Completed}, nil
-		case r.Iterations == 0 && r.round > r.Prelude && (rested && r.round > r.Prelude+1 || r.spent+work > r.budget()):
-			return result.Verdict{Stopped: result.Converged, Evidence: e}, nil
+			return r.completed(), nil
+		case r.Iterations == 0 && r.round > r.Prelude:
+			verdict := result.Verdict{Stopped: result.Converged, Evidence: e}
+			if verdict, final := r.constrain(verdict, rested && r.round > r.Prelude+1, r.spent+work > r.budget()); final {
+				return verdict, nil
+			}
 		}
 		length = int(work / r.Work(r.batch))
 	}

@@ -55,7 +55,7 @@ func (l *Loop) choose(r *runner) bool {
 		r.KeptCost = new(stat.Mean(r.beforeNow, nil))
 	}
 	cost := stat.Mean(r.now, nil)
-	if !graph.Finite(cost) || !r.latest.Finite() || l.stage.Keep != method.KeepLast && r.KeptCost != nil && cost >= *r.KeptCost {
+	if !graph.Finite(cost) || !r.latest.Finite() || l.stage.Keep != method.KeepLast && r.KeptCost != nil && cost >= *r.KeptCost+l.stage.Slack {
 		return false
 	}
 	r.kept, r.KeptCost, r.KeptIteration = r.latest, &cost, l.Iteration
