@@ -26,6 +26,8 @@ type EvalOptions struct {
 	Seed int64
 	// Exploitability asks for that figure too, which takes the training of a reply. [Compare] ignores it.
 	Exploitability bool
+	// Solution, which only [Problem.Simulate] reads, says whether Gap is to the planner's optimum or to the equilibrium. It is as in [Settings].
+	Solution string
 	Hardware
 }
 
@@ -138,7 +140,7 @@ func (p *Problem) Simulate(ctx context.Context, feedback []string, o EvalOptions
 	if o.Engine == engine.Fused {
 		return nil, fault.Input.Errorf("--engine fused runs only networks, and a typed feedback has none")
 	}
-	defaults, err := p.complete(ctx, request{})
+	defaults, err := p.complete(ctx, request{Settings: Settings{Solution: o.Solution}})
 	if err != nil {
 		return nil, err
 	}
@@ -147,7 +149,11 @@ func (p *Problem) Simulate(ctx context.Context, feedback []string, o EvalOptions
 		if err := policy.CheckSize(e, p.problem, size); err != nil {
 			return err
 		}
-		v, err := control.Simulate(ctx, e.Engine, p.problem, feedback, size, o.Seed)
+		simulate := control.Simulate
+		if defaults.Game() {
+			simulate = control.SimulateGame
+		}
+		v, err := simulate(ctx, e.Engine, p.problem, feedback, size, o.Seed)
 		if err == nil && o.Exploitability {
 			v.Exploitability, err = control.Exploitability(ctx, e.Engine, train.InMemory, p.problem, feedback, size, o.Seed)
 		}
@@ -160,13 +166,14 @@ func (p *Problem) Simulate(ctx context.Context, feedback []string, o EvalOptions
 	return result, err
 }
 
-func publicEvaluation(v *result.Evaluation, device, engine string) *Evaluation {
-	split := func(e *result.Estimate) (mean, stderr *float64) {
-		if e == nil {
-			return nil, nil
-		}
-		return new(e.Mean), new(e.Stderr)
+func split(e *result.Estimate) (mean, stderr *float64) {
+	if e == nil {
+		return nil, nil
 	}
+	return new(e.Mean), new(e.Stderr)
+}
+
+func publicEvaluation(v *result.Evaluation, device, engine string) *Evaluation {
 	figures := func(list []result.Figure) []Figure {
 		public := []Figure{}
 		for _, f := range list {

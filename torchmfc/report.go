@@ -63,7 +63,7 @@ type CompareOptions struct {
 	Force bool
 }
 
-// Comparison ranks runs. Those of the same problem and parameters form a group, listed from the lowest cost up.
+// Comparison ranks runs. Those of the same problem and parameters form a group, listed from the lowest cost up, planners first.
 type Comparison struct {
 	Runs   []Ranked `json:"runs"`
 	groups []report.Group
@@ -88,9 +88,14 @@ type Ranked struct {
 	Difference       float64 `json:"difference"`
 	DifferenceStderr float64 `json:"difference_stderr"`
 	// Verdict is "best", "worse", or "noise" for a difference within Threshold standard errors.
+	// It is "equilibrium" for the run of a game, which its cost does not rank.
 	// A run that breaks a constraint ranks last whatever its cost, and its verdict is "violates".
 	Verdict   string  `json:"verdict"`
 	Threshold float64 `json:"threshold"`
+
+	// PriceOfAnarchy is an equilibrium's cost over the best planner's or, if both are negative, the inverse. It is nil unless both have one sign.
+	PriceOfAnarchy       *float64 `json:"price_of_anarchy,omitempty"`
+	PriceOfAnarchyStderr *float64 `json:"price_of_anarchy_stderr,omitempty"`
 
 	Constraints []Constraint `json:"constraints,omitempty"`
 }
@@ -118,9 +123,10 @@ func Compare(ctx context.Context, runs []*Run, o CompareOptions) (c *Comparison,
 	for i, g := range c.groups {
 		for _, e := range g.Entries {
 			v := publicEvaluation(e.Evaluation, "", "")
+			price, priceStderr := split(e.Anarchy)
 			c.Runs = append(c.Runs, Ranked{
 				string(e.Folder), i, g.Problem, v.Particles, v.Populations, v.Cost, v.Stderr, v.Optimal, v.Gap, v.GapStderr,
-				e.Difference.Mean, e.Difference.Stderr, string(e.Verdict), g.Threshold, v.Constraints,
+				e.Difference.Mean, e.Difference.Stderr, string(e.Verdict), g.Threshold, price, priceStderr, v.Constraints,
 			})
 		}
 	}

@@ -126,6 +126,8 @@ type Plan struct {
 	PopulationInputs []string `json:"population_inputs"`
 	// Constraints names each constraint with its scope, such as "feeder, at every step, in every population".
 	Constraints []string `json:"constraints,omitempty"`
+	// Unmoved names the terms of a game's cost that no single agent can move. They have no effect on its equilibrium.
+	Unmoved []string `json:"unmoved,omitempty"`
 	// Weights is the number of trainable values.
 	Weights int `json:"weights"`
 	// Memory estimates the bytes that training needs on the device.
@@ -163,6 +165,7 @@ func (p *Problem) Check(ctx context.Context, settings Settings, hardware Hardwar
 				result.Constraints = append(result.Constraints, constraint.String())
 			}
 		}
+		result.Unmoved = plan.Unmoved()
 		result.Weights = graph.TotalSize(method.Weights(plan.Method))
 		return nil
 	})

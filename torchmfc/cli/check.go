@@ -74,6 +74,12 @@ func writePlan(w io.Writer, p *torchmfc.Problem, plan *torchmfc.Plan) {
 		fmt.Fprintf(w, "constraint\t%s\n", c)
 	}
 	fmt.Fprintf(w, "method\t%s preset, %s\n", s.Preset, method)
+	if s.Game() {
+		fmt.Fprintln(w, "solution\tan equilibrium of agents who compete")
+	}
+	if plan.Unmoved != nil {
+		fmt.Fprintf(w, "unmoved\t%s (the same for all agents, so without effect on the equilibrium)\n", summarise(plan.Unmoved))
+	}
 	fmt.Fprintf(w, "network\t%d x %d %s, %d weights in all\n", s.Depth, s.Width, s.Activation, plan.Weights)
 	fmt.Fprintf(w, "memory\tabout %s on %s, with the %s engine\n", plan.MemoryText(), plan.Device, plan.Engine)
 	if plan.Float64 {

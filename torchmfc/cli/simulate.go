@@ -20,6 +20,7 @@ func simulateCommand(a *app) *cobra.Command {
 	feedback := cmd.Flags().StringArray("control", nil, "a control's feedback, as `NAME=FORMULA`; may be repeated; a control left out is zero")
 	sets := setFlag(cmd.Flags())
 	options := evalFlags(cmd.Flags(), "particles in a population (default: as train would use)")
+	solution := cmd.Flags().String("solution", "", "measure the gap to the exact solution of this kind: planner (the default) or equilibrium")
 	exploitability := exploitabilityFlag(cmd.Flags())
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		start := time.Now()
@@ -27,7 +28,7 @@ func simulateCommand(a *app) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		o.Exploitability = *exploitability
+		o.Solution, o.Exploitability = *solution, *exploitability
 		p, err := torchmfc.LoadProblem(args[0], *sets...)
 		if err != nil {
 			return err

@@ -80,7 +80,7 @@ func New(p *problem.Problem, s settings.Settings) (method.Method, error) {
 	if s.Game() && s.Embedding == None && !m.allAlike() { // the equilibrium among such policies is not the exact one
 		return l, nil
 	}
-	l.exact, l.equilibrium, err = m.solve(s.Game(), s.Particles)
+	l.exact, l.equilibrium, err = exact.Solution(m.source, s.Game(), s.Particles)
 	return l, err
 }
 

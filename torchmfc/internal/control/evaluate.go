@@ -9,6 +9,7 @@ import (
 	"github.com/rs/zerolog"
 	"gonum.org/v1/gonum/floats"
 
+	"github.com/torchmfc/torchmfc/torchmfc/internal/exact"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/fault"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/key"
@@ -85,8 +86,18 @@ func (l *learner) Evaluate(ctx context.Context, e *plain.Engine, w plain.Weights
 // Simulate measures a feedback that the user typed, as assignments such as "u=-x". It is cut off
 // at the bounds, and a control that it leaves out is zero.
 func Simulate(ctx context.Context, e *plain.Engine, p *problem.Problem, assignments []string, size graph.Size, seed int64) (*result.Evaluation, error) {
+	return newModel(p).simulate(ctx, e, assignments, size, seed)
+}
+
+// SimulateGame is [Simulate], with the gap to the exact equilibrium in place of that to the optimum.
+func SimulateGame(ctx context.Context, e *plain.Engine, p *problem.Problem, assignments []string, size graph.Size, seed int64) (*result.Evaluation, error) {
 	m := newModel(p)
-	f, err := p.Feedback(m.g, assignments)
+	m.game = true
+	return m.simulate(ctx, e, assignments, size, seed)
+}
+
+func (m *model) simulate(ctx context.Context, e *plain.Engine, assignments []string, size graph.Size, seed int64) (*result.Evaluation, error) {
+	f, err := m.source.Feedback(m.g, assignments)
 	if err != nil {
 		return nil, err
 	}
@@ -115,7 +126,7 @@ func (m *model) choosePrecision(ctx context.Context, e *plain.Engine, f feedback
 }
 
 func (m *model) evaluate(ctx context.Context, e *plain.Engine, f feedback, w plain.Weights, size graph.Size, fixedParticles bool, seed int64) (*result.Evaluation, error) {
-	solution, game, err := m.solve(m.game, size.Particles)
+	solution, game, err := exact.Solution(m.source, m.game, size.Particles)
 	if err != nil {
 		return nil, err
 	}

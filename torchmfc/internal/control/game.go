@@ -5,7 +5,6 @@ import (
 	"math"
 	"slices"
 
-	"github.com/torchmfc/torchmfc/torchmfc/internal/exact"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/fault"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/method"
@@ -14,19 +13,6 @@ import (
 )
 
 // A game has the planner's rollouts and policies. Only the gradient differs: see [graph.Program.Held].
-
-// solve returns the exact optimum or, if the agents compete, the equilibrium, which is then the second result too. Either may be nil.
-func (m *model) solve(compete bool, particles int) (*exact.LQ, *exact.Game, error) {
-	if !compete {
-		lq, err := exact.Solve(m.source, particles)
-		return lq, nil, err
-	}
-	game, err := exact.Equilibrium(m.source, particles)
-	if game == nil {
-		return nil, nil, err
-	}
-	return game.LQ, game, nil
-}
 
 // trained returns an open program under the policy, with the gradient that the solution calls for.
 func (l *learner) trained(open *graph.Program) *graph.Program {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"github.com/torchmfc/torchmfc/torchmfc/internal/exact"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/fault"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/method"
@@ -29,7 +30,7 @@ const (
 // that, and does so again until they stay put.
 func Rescale(ctx context.Context, e *plain.Engine, train method.Trainer, p *problem.Problem, requested, s settings.Settings) (settings.Settings, error) {
 	m := newModel(p)
-	if lq, _, _ := m.solve(s.Game(), s.Particles); lq != nil || !presets[s.Preset].standardised || 0 < s.Iterations && s.Iterations < 4*trialLength {
+	if lq, _, _ := exact.Solution(m.source, s.Game(), s.Particles); lq != nil || !presets[s.Preset].standardised || 0 < s.Iterations && s.Iterations < 4*trialLength {
 		return s, nil
 	}
 	lowest, next, stretched := math.Inf(1), s, false

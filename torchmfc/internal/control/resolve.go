@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 
+	"github.com/torchmfc/torchmfc/torchmfc/internal/exact"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/fault"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/plain"
@@ -32,7 +33,7 @@ func Resolve(ctx context.Context, e *plain.Engine, p *problem.Problem, s setting
 			return s, err
 		}
 	}
-	lq, _, err := m.solve(s.Game(), s.Particles)
+	lq, _, err := exact.Solution(m.source, s.Game(), s.Particles)
 	if err != nil {
 		return s, err
 	}

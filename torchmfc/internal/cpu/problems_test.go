@@ -90,6 +90,26 @@ func TestBundledProblemsAgreeWithThePlainOperators(t *testing.T) {
 	}
 }
 
+func TestGamesAgreeWithThePlainOperators(t *testing.T) {
+	for _, name := range []string{"portfolio", "trade-crowding", "flocking", "congestion"} {
+		p := testbed.Load(t, name, "time.steps=4")
+		if p.Control != nil {
+			p = testbed.Load(t, name, "time.steps=4", "time.substeps=1")
+		}
+		for _, s := range variants(p) {
+			if s.Solution = settings.Equilibrium; s.Preset == settings.Paper || s.Policy == stopping.Synchronous {
+				continue
+			}
+			t.Run(fmt.Sprint(name, "/", s.Embedding, s.Algorithm), func(t *testing.T) {
+				sample := methodFor(t, p, s).Schedule().Outline[0].Train
+				sample.Size.Populations = 3
+				c := setup{kernels: simd.Best(), loop: true, threads: 2, kept: 1 << 21}
+				c.check(t, sample.Program, sample.Size, reference.outcome(t, sample.Program, sample.Size), 1e-4, 1.0/(1<<24))
+			})
+		}
+	}
+}
+
 // BenchmarkLevels times noise, rollout and gradient on libtorch's operators, with native networks and
 // pair sums among them, and with the native time loop.
 func BenchmarkLevels(b *testing.B) {

@@ -28,6 +28,19 @@ type contest struct {
 	replies, forms, slopes []*mat.Dense
 }
 
+// Solution returns the optimum or, if the agents compete, the equilibrium, which is then the second result too. Either may be nil.
+func Solution(p *problem.Problem, compete bool, particles int) (*LQ, *Game, error) {
+	if !compete {
+		lq, err := Solve(p, particles)
+		return lq, nil, err
+	}
+	game, err := Equilibrium(p, particles)
+	if game == nil {
+		return nil, nil, err
+	}
+	return game.LQ, game, nil
+}
+
 // Equilibrium is [Solve] for agents who compete. It refuses a game in which an agent's own cost has no lower bound,
 // or whose equilibrium is unstable. The planner's cost may have no lower bound.
 func Equilibrium(p *problem.Problem, particles int) (*Game, error) {

@@ -1,6 +1,7 @@
 package fused_test
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/rs/zerolog"
@@ -104,6 +105,19 @@ func TestActivationsThatDoNotFitAreComputedAgain(t *testing.T) {
 	agree(t, emulated(emulator.T4, 0, true), retraced()...)
 }
 
+// games has held gradients through every embedding, through pair sums, and in stopping.
+func games() []trial {
+	trials := slices.Concat(embeddings("portfolio", settings.Tuned, 2, 37), interactions(37), []trial{
+		{problem: "commons", steps: 3, populations: 2}, {problem: "congestion", populations: 2},
+	})
+	for i := range trials {
+		trials[i].settings.Solution = settings.Equilibrium
+	}
+	return trials
+}
+
+func TestGames(t *testing.T) { agree(t, emulated(emulator.T4, 0, true), games()...) }
+
 func TestStopping(t *testing.T) { agree(t, emulated(emulator.T4, 0, true), stoppings()...) }
 
 // everything is what a card is given in full.
@@ -111,6 +125,7 @@ func everything(t *testing.T, on machine) {
 	t.Run("sizes", func(t *testing.T) { agree(t, on, sizes()...) })
 	t.Run("networks", func(t *testing.T) { agree(t, on, networks()...) })
 	t.Run("pairs", func(t *testing.T) { agree(t, on, append(interactions(1), interactions(1100)...)...) })
+	t.Run("games", func(t *testing.T) { agree(t, on, games()...) })
 	t.Run("retraced", func(t *testing.T) { agree(t, on, retraced()...) })
 	t.Run("stopping", func(t *testing.T) {
 		dynamic := trial{problem: "die", populations: 2, stage: 2, settings: settings.Settings{Preset: settings.Paper, Algorithm: stopping.Dynamic, Depth: 1}}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"strings"
 
 	"github.com/rs/zerolog"
 
@@ -33,9 +34,15 @@ func judgeGame(ctx context.Context, e *engine.Engine, r *policy.Stored, v *resul
 
 // warnOfUnmoved names the terms of a game's cost that play no part in its equilibrium.
 func warnOfUnmoved(ctx context.Context, plan *Plan) {
-	if plan.Settings.Game() {
-		for _, name := range plan.Method.Unmoved() {
-			zerolog.Ctx(ctx).Warn().Msgf("no agent can move %q, which is the same for all: it counts in the cost, and has no effect on the equilibrium", name)
-		}
+	if names := plan.Unmoved(); names != nil {
+		zerolog.Ctx(ctx).Warn().Msgf("no agent can move what is the same for all, so this counts in the cost and has no effect on the equilibrium: %s", strings.Join(names, ", "))
 	}
+}
+
+// Unmoved returns [method.Method.Unmoved] for a game, and nil for a planner.
+func (p *Plan) Unmoved() []string {
+	if !p.Settings.Game() {
+		return nil
+	}
+	return p.Method.Unmoved()
 }

@@ -25,6 +25,8 @@ const (
 	Best  Verdict = "best"
 	Worse Verdict = "worse"
 	Noise Verdict = "noise" // the evaluation cannot tell the two apart
+	// Equilibrium marks the run of a game, which its cost does not rank.
+	Equilibrium Verdict = "equilibrium"
 	// Violates is the verdict on a run that breaks a constraint, whatever its cost.
 	Violates Verdict = "violates"
 )
@@ -36,7 +38,7 @@ const (
 	rounding = 1e-6
 )
 
-// Group is the runs of one problem, evaluated on the same noise and listed from the lowest cost up.
+// Group is the runs of one problem, evaluated on the same noise and listed from the lowest cost up, planners first.
 type Group struct {
 	Problem     string
 	Set         []string
@@ -45,6 +47,8 @@ type Group struct {
 	// Threshold is the number of standard errors beyond which a difference is not noise.
 	Threshold float64
 	Entries   []Entry
+
+	hardware engine.Options
 }
 
 // Entry is one run of a group.
@@ -54,6 +58,8 @@ type Entry struct {
 	// Difference is the cost less the best run's, paired by population.
 	Difference result.Estimate
 	Verdict    Verdict
+	// Anarchy is an equilibrium's price of anarchy against the best planner, or nil where that has no meaning.
+	Anarchy *result.Estimate
 }
 
 // Compare evaluates the runs of each problem on the same noise. Zero sizes stand for the defaults.
@@ -82,6 +88,7 @@ func Compare(ctx context.Context, runs []*policy.Stored, hardware engine.Options
 			if err != nil {
 				return err
 			}
+			g.hardware = hardware
 			groups = append(groups, g)
 		}
 		return nil
@@ -121,7 +128,12 @@ func evaluate(ctx context.Context, e *engine.Engine, runs []*policy.Stored, size
 		size.Populations = v.Populations
 		g.Particles, g.Populations, g.Entries = v.Particles, v.Populations, append(g.Entries, Entry{Stored: r, Evaluation: v})
 	}
-	g.rank()
+	competes := func(e Entry) bool { return e.Manifest.Settings.Game() }
+	games := slices.DeleteFunc(slices.Clone(g.Entries), func(e Entry) bool { return !competes(e) })
+	if g.Entries = slices.DeleteFunc(g.Entries, competes); len(g.Entries) > 0 {
+		g.rank()
+	}
+	g.rankGames(games)
 	return g, nil
 }
 

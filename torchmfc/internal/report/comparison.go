@@ -24,18 +24,22 @@ func (g Group) Title() string {
 // Table returns the group as text, with a head in its first row.
 func (g Group) Table() [][]string {
 	rows := [][]string{{"run", "cost", "above the best", "verdict"}}
-	for _, e := range g.Entries {
+	gap := "gap to the optimum"
+	if g.hasGame() {
+		rows[0][2], gap = "above the first", "gap to its exact solution"
+	}
+	for i, e := range g.Entries {
 		row := []string{string(e.Folder), Estimate(e.Cost), Estimate(e.Difference), string(e.Verdict)}
-		switch e.Verdict {
-		case Best:
+		switch {
+		case i == 0:
 			row[2] = "-"
-		case Noise:
+		case e.Verdict == Noise:
 			row[3] = "within noise"
-		case Violates:
+		case e.Verdict == Violates:
 			row[3] = result.Broken(e.Constraints)
 		}
 		if e.Gap != nil {
-			rows[0], row = append(rows[0][:4], "gap to the optimum"), append(row, Estimate(*e.Gap))
+			rows[0], row = append(rows[0][:4], gap), append(row, Estimate(*e.Gap))
 		}
 		rows = append(rows, row)
 	}
@@ -46,9 +50,9 @@ func (g Group) Table() [][]string {
 func (g Group) Rule() string {
 	const caveat = "The verdicts are on these policies: training with another seed may give another."
 	if g.Threshold == 0 {
-		return caveat
+		return g.anarchy() + caveat
 	}
-	return fmt.Sprintf("A difference under %.1f standard errors is noise. %s", g.Threshold, caveat)
+	return fmt.Sprintf("%sA difference under %.1f standard errors is noise. %s", g.anarchy(), g.Threshold, caveat)
 }
 
 // Tables returns each group's title, table and rule as text, with tabs between the columns.
@@ -79,6 +83,13 @@ func WriteComparison(ctx context.Context, groups []Group, to Destination) error 
 		figures, err := g.figures()
 		if err != nil {
 			return err
+		}
+		if g.hasGame() {
+			f, err := g.populationsFigure(ctx)
+			if err != nil {
+				return err
+			}
+			figures = append([]figure{f}, figures...)
 		}
 		for _, f := range figures {
 			if len(groups) > 1 {
@@ -117,8 +128,12 @@ func (g Group) figures() ([]figure, error) {
 	} else {
 		curves.Panels = []chart.Panel{costPanel(iterationAxis, "validation cost", nil, byIteration...), costPanel(seconds, "validation cost", nil, byTime...)}
 	}
+	whisker := g.Threshold
+	if g.hasGame() {
+		whisker = max(whisker, 2)
+	}
 	paired := figure{
-		Figure: barFigure("cost above the best", differences, g.Threshold), Name: "differences", Title: "Paired differences",
+		Figure: barFigure("cost "+g.Table()[0][2], differences, whisker), Name: "differences", Title: "Paired differences",
 		Caption: "A difference whose whisker reaches zero is noise." + note,
 	}
 	return []figure{paired, curves.inRows(2, 230)}, nil

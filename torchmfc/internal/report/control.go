@@ -195,20 +195,13 @@ func pathsFigure(t *trace.Trace, paths []trace.Path) figure {
 	f := figure{Caption: "The bold lines are of one population, the same in every figure." + note}
 	band, other := chart.Faint(chart.Blue, 0.2), chart.Style{Color: chart.Grey, Thin: true}
 	for _, p := range shown {
-		steps := evenly(maxPoints, p.Times)
-		along := func(population int, summary func([]float64) float64) (line chart.Line) {
-			for _, step := range steps {
-				line.X, line.Y = append(line.X, t.Times[step]), append(line.Y, summary(p.At(step, population)))
-			}
-			return line
-		}
 		panel := chart.Panel{X: timeAxis(t), Y: chart.Axis{Label: p.Name}}
 		if !p.Common() {
-			low, high := along(0, quantile(0.1)), along(0, quantile(0.9))
+			low, high := along(t, p, 0, quantile(0.1)), along(t, p, 0, quantile(0.9))
 			panel.Marks = append(panel.Marks, chart.Band{X: low.X, Low: low.Y, High: high.Y, Color: band})
 		}
 		for population := t.Populations - 1; population >= 0; population-- {
-			mean := along(population, func(values []float64) float64 { return stat.Mean(values, nil) })
+			mean := along(t, p, population, func(values []float64) float64 { return stat.Mean(values, nil) })
 			if mean.Style = other; population == 0 {
 				mean.Style = chart.Nth(0)
 			}
@@ -229,6 +222,14 @@ func pathsFigure(t *trace.Trace, paths []trace.Path) figure {
 		columns = min(len(shown), 2)
 	}
 	return f.inRows(columns, 145)
+}
+
+// along returns a summary of one population's values against time.
+func along(t *trace.Trace, p trace.Path, population int, summary func([]float64) float64) (line chart.Line) {
+	for _, step := range evenly(maxPoints, p.Times) {
+		line.X, line.Y = append(line.X, t.Times[step]), append(line.Y, summary(p.At(step, population)))
+	}
+	return line
 }
 
 func quantile(level float64) func([]float64) float64 {

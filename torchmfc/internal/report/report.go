@@ -67,7 +67,7 @@ func (p *page) addSimulation(ctx context.Context, r *policy.Stored, hardware eng
 	if trained > 0 && populations*size.Particles*r.Problem.Steps*max(r.Method.Program().Substeps, 1) <= maxWork {
 		size.Populations = populations
 	}
-	feedback, err := exactFeedback(r.Problem, size.Particles)
+	feedback, err := exactFeedback(r.Problem, r.Manifest.Settings.Game(), size.Particles)
 	if err != nil {
 		return err
 	}
@@ -113,12 +113,12 @@ func (p *page) addSlices(ctx context.Context, r *policy.Stored, t *trace.Trace) 
 	})
 }
 
-// exactFeedback returns the optimal formula for each component of the controls, or nothing if it is not known.
-func exactFeedback(p *problem.Problem, particles int) (formulas []problem.Named, err error) {
+// exactFeedback returns the formula of the optimum or the equilibrium for each component of the controls, or nothing if it is not known.
+func exactFeedback(p *problem.Problem, game bool, particles int) (formulas []problem.Named, err error) {
 	if p.Control == nil {
 		return nil, nil
 	}
-	solution, err := exact.Solve(p, particles)
+	solution, _, err := exact.Solution(p, game, particles)
 	if solution == nil {
 		return nil, err
 	}

@@ -32,6 +32,13 @@ func resultTable(p *problem.Problem, v *result.Evaluation) (t table) {
 	for _, c := range v.Constraints {
 		t.add("Constraint "+c.Name, c.String())
 	}
+	if v.Equilibrium != nil && v.Gap != nil {
+		t.add("Cost of the exact equilibrium", Estimate(result.Estimate{Mean: *v.Equilibrium}))
+		t.add("Distance from it", Estimate(*v.Gap))
+	}
+	if x := v.Exploitability; x != nil {
+		t.add("Exploitability", Estimate(x.Estimate)+" ("+x.Kind()+")")
+	}
 	if v.Baseline != nil && v.Gain != nil {
 		idle := "Zero control"
 		if p.Stopping != nil {
@@ -61,6 +68,9 @@ func settingsTable(r *policy.Stored) (t table) {
 	policy := s.Embedding + " embedding"
 	if r.Problem.Stopping != nil {
 		policy = s.Policy + ", " + s.Algorithm + " algorithm"
+	}
+	if s.Game() {
+		t.add("Solution", "an equilibrium of agents who compete")
 	}
 	t.add("Policy", fmt.Sprintf("%s; %d × %d %s", policy, s.Depth, s.Width, s.Activation))
 	t.add("Settings", fmt.Sprintf("%s preset, learning rate %.3g, seed %d", s.Preset, s.LearningRate, s.SeedOrZero()))

@@ -54,6 +54,10 @@ type meter struct {
 
 // Measure returns the policy's evaluation, and the derivatives of its cost.
 func Measure(ctx context.Context, e *engine.Engine, r *policy.Stored, q Request) (v *result.Evaluation, derivatives []Derivative, err error) {
+	if r.Manifest.Settings.Game() {
+		return nil, nil, fault.Input.Errorf("%s is the run of a game. Its equilibrium moves with a parameter, and that changes the cost as much as "+
+			"the parameter does; train it at two values, with --from, and compare the costs", r.Folder)
+	}
 	chosen, err := components(r.Problem, q.Params)
 	if err != nil {
 		return nil, nil, err

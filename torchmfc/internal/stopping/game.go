@@ -27,12 +27,13 @@ func (m *model) read(formula *graph.Node) *graph.Node {
 
 // checkGame refuses a game in which an agent has nothing to decide.
 func checkGame(p *problem.Problem, s settings.Settings) error {
+	free := func(cost *graph.Node) bool { return cost == nil || cost.Is(0) }
 	switch {
 	case !s.Game():
 		return nil
 	case s.Policy == Synchronous:
 		return fault.Input.Errorf("--policy synchronous makes all agents stop alike, and those of a game each decide for themselves")
-	case p.Stopping.Stop == nil && p.Stopping.Running == nil:
+	case free(p.Stopping.Stop) && free(p.Stopping.Running):
 		return fault.Input.Errorf("%s: cost.terminal is the population's, and no agent can change it; a game needs a stop or a running cost", p.Source.Name)
 	}
 	return nil

@@ -97,15 +97,7 @@ func (m *solver) trainReply(ctx context.Context, e *plain.Engine, train method.T
 	net.Last().W.Init, net.Last().B.Init = graph.Init{}, graph.Init{}
 	logit := g.Add(g.Clamp(g.Detach(m.network.logit), g.Const(-saturation), g.Const(saturation)), g.Scale(b.logit, steepness))
 
-	p, twin := m.fromStart(g.Detach(m.probability)), g.Variable("a twin's mass", graph.Own)
-	leaving := g.Mul(twin, g.Apply(graph.Sigmoid, logit))
-	moving := g.Sub(twin, leaving)
-	p.States = append(p.States, graph.State{Var: twin, Init: m.ownLaw(), Next: m.kernel.Push(moving)})
-	p.Costs = slices.DeleteFunc(p.Costs, func(term graph.Term) bool { return term.Name == terminalTerm })
-	own := m.payments(twin, leaving, moving, m.paidBy(twin, m.faced(m.Stop)), m.paidBy(twin, m.faced(m.Running)))
-	for i, term := range p.Costs {
-		p.Costs[i].Value = g.Sub(own[slices.IndexFunc(own, func(t graph.Term) bool { return t.Name == term.Name })].Value, term.Value)
-	}
+	p := m.deviation(m.probability, g.Apply(graph.Sigmoid, logit))
 	p.Sampling.Stratified = true
 
 	found := (&solver{model: m.model, settings: s, network: b.network, probability: b.logit}).search()
@@ -115,4 +107,20 @@ func (m *solver) trainReply(ctx context.Context, e *plain.Engine, train method.T
 		return stage
 	}
 	return train.Reply(ctx, e, found.Reply(), w, method.Sample{Program: p, Size: m.size(populations)}, key.Key{Seed: seed, Purpose: key.Reply})
+}
+
+// deviation returns what an agent who stops with the probability reply pays more than those of a population that follows a policy.
+// Its twin is a further mass, which moves and pays by the population's distribution and is no part of it.
+func (m *model) deviation(policy, reply *graph.Node) *graph.Program {
+	g := m.g
+	p, twin := m.fromStart(g.Detach(policy)), g.Variable("a twin's mass", graph.Own)
+	leaving := g.Mul(twin, reply)
+	moving := g.Sub(twin, leaving)
+	p.States = append(p.States, graph.State{Var: twin, Init: m.ownLaw(), Next: m.kernel.Push(moving)})
+	p.Costs = slices.DeleteFunc(p.Costs, func(term graph.Term) bool { return term.Name == terminalTerm })
+	own := m.payments(twin, leaving, moving, m.paidBy(twin, m.faced(m.Stop)), m.paidBy(twin, m.faced(m.Running)))
+	for i, term := range p.Costs {
+		p.Costs[i].Value = g.Sub(own[slices.IndexFunc(own, func(t graph.Term) bool { return t.Name == term.Name })].Value, term.Value)
+	}
+	return p
 }

@@ -2,7 +2,9 @@
 package testbed
 
 import (
+	"cmp"
 	"os"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -45,5 +47,18 @@ func Accept(t testing.TB) {
 	t.Helper()
 	if os.Getenv("TORCHMFC_ACCEPT") != "1" {
 		t.Skip("set TORCHMFC_ACCEPT=1")
+	}
+}
+
+// AcceptSeeds is [Accept] for a check that runs once for each seed. TORCHMFC_SEEDS is their number, which is 3 by default.
+func AcceptSeeds(t *testing.T, check func(t *testing.T, seed int64)) {
+	t.Helper()
+	Accept(t)
+	seeds, err := strconv.ParseInt(cmp.Or(os.Getenv("TORCHMFC_SEEDS"), "3"), 10, 64)
+	if err != nil || seeds < 1 {
+		t.Fatal("TORCHMFC_SEEDS must be a positive whole number")
+	}
+	for seed := range seeds {
+		t.Run("seed "+strconv.FormatInt(seed, 10), func(t *testing.T) { check(t, seed) })
 	}
 }
