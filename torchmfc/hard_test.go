@@ -26,11 +26,15 @@ func seeds(t *testing.T) (list []int64) {
 }
 
 // precisely returns a run's cost with a standard error of the given share of it, or with the smallest
-// that 16 times the default populations give.
-func precisely(t *testing.T, r *Run, share float64) Evaluation {
+// that 16 times the default work gives. Unless populations must be whole, that work goes into many small populations.
+func precisely(t *testing.T, r *Run, share float64, whole bool) Evaluation {
 	v := r.Result().Evaluation
 	if more := min(math.Pow(v.Stderr/(share*v.Cost), 2), 16); more > 1 {
-		again, err := r.Evaluate(t.Context(), EvalOptions{Populations: int(more * float64(v.Populations)), Seed: 100})
+		o := EvalOptions{Populations: int(more * float64(v.Populations)), Seed: 100}
+		if !whole {
+			o.Particles, o.Populations = 10, o.Populations*v.Particles/40
+		}
+		again, err := r.Evaluate(t.Context(), o)
 		must(t, err)
 		return *again
 	}
@@ -62,7 +66,7 @@ func TestAcceptHardProblems(t *testing.T) {
 					must(t, err)
 					took, v, stopped := time.Since(start), r.Result().Evaluation, r.Result().Stopped
 					if budget == 1 || stopped == "converged" {
-						v = precisely(t, r, 0.004)
+						v = precisely(t, r, 0.004, !strings.Contains(string(text), "common_noise") || strings.Contains(string(text), "mean("))
 					}
 					off, noise := (v.Cost-want)/math.Abs(want), 2*v.Stderr/math.Abs(want)
 					t.Logf("budget %g: %s, %+.2f%% ± %.2f%%, %d iterations, %.1f s", budget, stopped, 100*off, 50*noise, r.Result().Iterations, took.Seconds())

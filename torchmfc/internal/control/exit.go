@@ -48,7 +48,7 @@ func (l *learner) undecided(p *graph.Program, round int) *graph.Program {
 	}
 	const firstHeight, decay = 0.02, 0.4 // of the stake, and from round to round
 	g, logit := l.g, l.logit()
-	left := g.Apply(graph.Max, g.Shift(g.Scale(g.Noise("the round's progress", 0, graph.Progress), -1/rampEnd), 1), g.Const(0))
+	left := l.rampLeft()
 	height := firstHeight * math.Pow(decay, float64(max(round, 0))) * l.settings.Scales.Stake / float64(p.Steps)
 	barrier := g.Add(g.Apply(graph.Softplus, logit), g.Apply(graph.Softplus, g.Neg(logit)))
 	weight := g.Mul(g.Detach(l.Exit.Survival), g.Scale(g.Square(left), height))

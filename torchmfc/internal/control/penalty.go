@@ -16,8 +16,6 @@ const (
 	// A square is stiff if a shift of the controls raises it stiffness times more than it does the rest of the
 	// cost. It is relaxed until that ratio is relaxedStiffness.
 	stiffness, relaxedStiffness = 50, 5
-	// rampEnd is the share of a round after which the weights are the file's.
-	rampEnd = 0.85
 )
 
 // parts returns the summands of all cost terms, each with its constant factor.
@@ -122,7 +120,7 @@ func (m *model) relaxed(factors []float64, round int) *model {
 	}
 	left := g.Const(1)
 	if round >= 0 {
-		left = g.Apply(graph.Max, g.Shift(g.Scale(g.Noise("the round's progress", 0, graph.Progress), -1/rampEnd), 1), g.Const(0))
+		left = m.rampLeft()
 	}
 	relaxed, open := *m, *m.open
 	sums := map[bool]*graph.Node{false: g.Const(0), true: g.Const(0)}

@@ -58,9 +58,10 @@ func (l *learner) tunedSchedule() method.Schedule { return l.search().Schedule()
 // search trains on populations that are small at first and stand for those of the full size: see [graph.Sampling].
 func (l *learner) search() *search.Search {
 	s, cost := l.settings, l.networkCost()
-	sampling := l.sampling(s.Particles)
+	sampling, leaning := l.sampling(s.Particles), l.leaning()
 	found := &search.Search{
 		First: l.firstBatch(), Grow: l.grow, Kinds: l.temper(l.kinds(1.5)), Rate: s.LearningRate, Gain: s.Scales.Cost, Iterations: s.Iterations, Budget: s.Budget, Aim: 3e-5,
+		Leaning: len(leaning) > 0,
 		Work: func(batch graph.Size) float64 {
 			return iterationWork + stepWork*float64(l.open.Steps) + float64(batch.Populations)*l.work(batch.Particles+populationWork)*cost
 		},
@@ -84,6 +85,9 @@ func (l *learner) search() *search.Search {
 			}
 			trained, scored := l.programs(r.Index, sampling)
 			trained = l.evenlyWeighted(l.estimated(l.augmented(trained, r.Strained), batch.Particles))
+			if r.Screening {
+				trained = trained.Substitute(l.g, leaning)
+			}
 			return method.Stage{
 				Train:      method.Sample{Program: trained, Size: batch, Offset: l.offset()},
 				Validation: method.Sample{Program: l.estimated(l.merit(scored, r.Strained), size.Particles), Size: size, Offset: l.offset()}, Check: l.check(),

@@ -76,4 +76,6 @@ var (
 	Uniform = &Law{name: "uniform"} // on [0, 1)
 	// Progress is no draw: it is the share of its stage that training has done.
 	Progress = &Law{name: "progress"}
+	// Lean is no draw either: it is -1, 0 or 1, and tells the starts of a stage apart.
+	Lean = &Law{name: "lean"}
 )

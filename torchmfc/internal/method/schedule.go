@@ -110,6 +110,8 @@ type Start struct {
 	Shift map[*graph.Weight][]float32
 	// Pace multiplies the stage's learning rate.
 	Pace float64
+	// Lean is what its training program reads as [graph.Lean].
+	Lean float64
 }
 
 // Outcome is what a stage measured.

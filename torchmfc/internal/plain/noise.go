@@ -20,8 +20,8 @@ func (sim *Simulation) Draw(k key.Key) {
 		if n.Axes.Has(graph.Particle) {
 			continue
 		}
-		if n.Law == graph.Progress {
-			buffer.Fill(sim.Progress)
+		if n.Law == graph.Progress || n.Law == graph.Lean {
+			buffer.Fill(sim.Given[n.Law])
 		} else if r := k.Rand(n.Name); sim.plan.Sampling.Stratified && n.Law.Draw == nil {
 			common[n] = stratified(n.Law, r, buffer.Numel(), sim.size.Populations, math.Inf(1))
 		} else {
@@ -125,10 +125,11 @@ func belowOne(x float64) float32 { return min(float32(x), math.Nextafter32(1, 0)
 // each population's likelihood ratio against that mixture. Costs that are weighted by it have no bias.
 func forceRareEvents(events []graph.RareEvent, draws map[*graph.Node][]float32, populations int, r *rand.Rand) []float32 {
 	forced, first := (populations+2)/4, r.IntN(len(events))
+	when := stratified(graph.Uniform, r, forced, max(forced, 1), math.Inf(1))
 	for i, population := range r.Perm(populations)[:forced] {
 		e := events[(first+i)%len(events)]
 		if values := draws[e.Noise]; values != nil {
-			values[r.IntN(len(values)/populations)*populations+population] = belowOne(e.Low + (e.High-e.Low)*(0.001+0.998*r.Float64()))
+			values[int(float64(when[i])*float64(len(values)/populations))*populations+population] = belowOne(e.Low + (e.High-e.Low)*(0.001+0.998*r.Float64()))
 		}
 	}
 	share, density := float64(forced)/float64(populations), make([]float64, populations)

@@ -16,8 +16,8 @@ type Simulation struct {
 	loop     Loop
 	terminal terminal
 
-	// Progress is what the next draw gives to a noise with the law [graph.Progress].
-	Progress float64
+	// Given is what the next draw gives to the noises with the laws [graph.Progress] and [graph.Lean].
+	Given map[*graph.Law]float64
 	// Likelihood has each population's weight in the last draw, or is nil if rare events are left to chance.
 	// It is part of the loss, and not of the terms.
 	Likelihood []float32

@@ -36,6 +36,8 @@ type Round struct {
 	Scale float64 // the size of the cost so far
 	// Strained counts, for each constraint, the earlier rounds that ended with it unmet.
 	Strained map[string]int
+	// Screening says that the stage only chooses among starts.
+	Screening bool
 }
 
 // Search describes a method's training to the schedule.
@@ -50,6 +52,8 @@ type Search struct {
 	Grow  func(batch graph.Size, own float64) graph.Size
 	// Kinds are the unlike ways to begin, as shifts of the first weights. The first is the usual one.
 	Kinds []map[*graph.Weight][]float32
+	// Leaning says that a screening's program reads [graph.Lean]. The lowered and the raised kind then also begin leaning their way.
+	Leaning bool
 
 	Rate float64
 	// Gain is roughly how much any policy can lower the cost. It only ever tightens a tolerance.
@@ -135,7 +139,7 @@ type run struct {
 }
 
 func (r *run) stage(name string, batch graph.Size, length int) method.Stage {
-	stage := r.Stage(Round{r.round, batch, float64(length) * r.Work(batch), r.scale, r.strained()})
+	stage := r.Stage(Round{r.round, batch, float64(length) * r.Work(batch), r.scale, r.strained(), name == screening})
 	if name == screening {
 		stage.Check = nil
 	} else if stage.Check != nil { // a score does not show that the prices of constraints have improved
@@ -184,6 +188,10 @@ const screening = "screen"
 // screen trains a start of every kind briefly, and keeps the best.
 func (r *run) screen(length, keep int) error {
 	r.starts, r.tried = r.kinds(len(r.Kinds)), len(r.Kinds)
+	if r.Leaning {
+		r.add(1, -1)
+		r.add(2, 1)
+	}
 	return r.play(screening, length, keep)
 }
 
@@ -265,11 +273,11 @@ func (r *run) recruit() error {
 	case r.Optimum != nil:
 		if r.stalled() && r.tried < len(r.Kinds) && r.Limit == "" { // short of the optimum, so perhaps at a local one
 			for kind := 1; kind < len(r.Kinds); kind++ {
-				r.add(kind)
+				r.add(kind, 0)
 			}
 		}
 	case r.warm:
-	case len(scores) < 2 || r.round > r.Prelude+1 && r.trapped(scores[1]):
+	case len(scores) < 2 || r.round > r.Prelude && r.trapped(scores[1]):
 		return r.explore()
 	}
 	return nil
@@ -284,7 +292,7 @@ func (r *run) explore() error {
 	best := r.starts[0]
 	r.starts, r.batch = []method.Start{{ID: best.ID}}, r.First
 	for i := range newcomers {
-		r.add([]int{best.ID % len(r.Kinds), len(r.Kinds) - 1}[i%2])
+		r.add([]int{best.ID % len(r.Kinds), len(r.Kinds) - 1}[i%2], best.Lean)
 	}
 	err := r.play(screening, firstLength, 2)
 	for i, s := range r.starts {
@@ -295,8 +303,8 @@ func (r *run) explore() error {
 	return err
 }
 
-func (r *run) add(kind int) {
+func (r *run) add(kind int, lean float64) {
 	id := kind + len(r.Kinds)*r.tried
-	r.starts = append(r.starts[:len(r.starts):len(r.starts)], method.Start{ID: id, Shift: r.Kinds[kind], Pace: 1})
+	r.starts = append(r.starts[:len(r.starts):len(r.starts)], method.Start{ID: id, Shift: r.Kinds[kind], Pace: 1, Lean: lean})
 	r.tried++
 }

@@ -13,7 +13,7 @@ import (
 // runner is a start at work on an engine. The start's own weights and memory lag behind, until they are read back.
 type runner struct {
 	*start
-	pace    float64
+	spec    method.Start
 	engine  *plain.Engine
 	live    plain.Weights
 	stepper *Stepper
@@ -48,7 +48,7 @@ func (l *Loop) withCrew(ctx context.Context, f func() error) (err error) {
 	c := &crew{engine: l.Engine}
 	for _, s := range l.Starts {
 		at := slices.IndexFunc(l.stage.Starts, func(wanted method.Start) bool { return wanted.ID == s.ID })
-		c.runners = append(c.runners, &runner{start: s, pace: l.stage.Starts[max(at, 0)].Pace})
+		c.runners = append(c.runners, &runner{start: s, spec: l.stage.Starts[max(at, 0)]})
 	}
 	if workers, threads := Workers(len(c.runners), l.Engine.Session.Threads()); workers > 1 && l.Fork != nil {
 		stop, err := c.fork(workers, func(f func(*plain.Engine) error) error { return l.Fork(threads, f) })

@@ -240,8 +240,8 @@ func (l *Loop) advance() (int, error) {
 	err := l.crew.each(func(r *runner) error {
 		for i := range count {
 			k := key.Key{Seed: l.Seed, Purpose: key.Training, Index: l.Iteration + i + 1}
-			r.stepper.sim.Progress = float64(l.done()+i+1) / float64(l.stage.Iterations)
-			r.stepper.Step(k, r.pace*learningRate(l.stage, l.done()+i))
+			r.stepper.sim.Given = map[*graph.Law]float64{graph.Progress: float64(l.done()+i+1) / float64(l.stage.Iterations), graph.Lean: r.spec.Lean}
+			r.stepper.Step(k, r.spec.Pace*learningRate(l.stage, l.done()+i))
 		}
 		r.steps = r.stepper.Wait()
 		return nil
@@ -254,7 +254,7 @@ func (l *Loop) advance() (int, error) {
 func (l *Loop) digest(ctx context.Context, step Step) (err error) {
 	m := result.Metric{
 		Iteration: l.Iteration, Stage: l.stage.Name, Loss: step.Loss + l.stage.Train.Offset, GradientNorm: step.GradientNorm,
-		Rate: l.crew.runners[0].pace * learningRate(l.stage, l.done()-1), Validated: l.validationDue(l.done()),
+		Rate: l.crew.runners[0].spec.Pace * learningRate(l.stage, l.done()-1), Validated: l.validationDue(l.done()),
 	}
 	l.Unrecorded = pack(step)
 	switch {
