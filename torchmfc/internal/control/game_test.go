@@ -17,6 +17,7 @@ import (
 	"github.com/torchmfc/torchmfc/torchmfc/internal/settings"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/testing/testbed"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/torch"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/train"
 )
 
 var game = settings.Settings{Solution: settings.Equilibrium}
@@ -43,7 +44,7 @@ func TestExploitabilityOfTypedPolicies(t *testing.T) {
 		want           float64
 	}{{"", "u=0", 0.125}, {"", "u=3", 0.5}, {"", "u=1", 0}, {"min = 0\nmax = 0.2", "u=0", 0.08}, {"max = 0.2", "u=9", 0}} {
 		testbed.Engine(t, torch.Float32, func(e *plain.Engine) {
-			x, err := control.Exploitability(t.Context(), e, testbed.Load(t, following(c.bounds)), []string{c.policy}, graph.Size{Populations: 16, Particles: 16}, 0)
+			x, err := control.Exploitability(t.Context(), e, train.InMemory, testbed.Load(t, following(c.bounds)), []string{c.policy}, graph.Size{Populations: 16, Particles: 16}, 0)
 			testbed.Must(t, err)
 			within(t, fmt.Sprintf("%q with %q", c.policy, c.bounds), x.Mean, 0.99*c.want-1e-4, 1.01*c.want+1e-4)
 		})

@@ -65,9 +65,6 @@ func Measure(ctx context.Context, e *engine.Engine, r *policy.Stored, q Request)
 	if v, err = r.Evaluate(ctx, e, q.Size, q.Seed); err != nil {
 		return nil, nil, err
 	}
-	if r.Manifest.Settings.Game() {
-		zerolog.Ctx(ctx).Warn().Msg("these derivatives hold everybody's policy fixed, and leave out how the equilibrium moves; for that, train at two values")
-	}
 	full := graph.Size{Populations: v.Populations, Particles: v.Particles}
 	m := &meter{e, r, q.Seed, full, full, v.Float64, map[graph.Size][]float64{}}
 	if q.Populations == 0 && !plain.Coupled(method.Lagrangian(r.Method)) {

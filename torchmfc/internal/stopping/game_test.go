@@ -11,6 +11,7 @@ import (
 	"github.com/torchmfc/torchmfc/torchmfc/internal/result"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/settings"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/testing/testbed"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/train"
 )
 
 // In this war of attrition, stopping costs the share m that has not stopped yet, and waiting costs 0.2. Agents are indifferent
@@ -35,7 +36,7 @@ var noisyAttrition = attrition[:len(attrition)-len("\"0.2\"\n")] + "\"0.2 + xi\"
 func exploitability(t *testing.T, r *policy.Stored) (x *result.Exploitability) {
 	t.Helper()
 	use(t, r, func(e *engine.Engine, _ plain.Weights) (err error) {
-		x, err = r.Exploitability(t.Context(), e, graph.Size{}, 0)
+		x, err = r.Exploitability(t.Context(), e, train.InMemory, graph.Size{}, 0)
 		return err
 	})
 	return x
