@@ -35,13 +35,17 @@ const (
 
 // work is that of one population.
 func (m *model) work(particles int) float64 {
-	n := float64(particles)
-	operations := 0
+	n, steps := float64(particles), float64(m.open.Steps*max(m.Substeps, 1))
+	work, plan := n*steps, m.open.Partition()
+	atEachStep := graph.Find(graph.Pair, append(plan.Nexts(), plan.Running...)...)
 	for _, pair := range graph.Find(graph.Pair, m.open.Roots()...) {
-		operations += len(pair.Region().Inner)
+		times := steps
+		if !slices.Contains(atEachStep, pair) && len(m.Constraints) == 0 {
+			times = 1
+		}
+		work += times * n * n * float64(len(pair.Region().Inner)) / pairOperationsPerStep
 	}
-	n *= 1 + n*float64(operations)/pairOperationsPerStep
-	return n * float64(m.open.Steps*max(m.Substeps, 1))
+	return work
 }
 
 // networkCost is how many steps' work one step takes under the policy.

@@ -12,9 +12,8 @@ import (
 const (
 	// tailParticles and tailScenarios are the fewest particles, or populations under common noise, that a tail should hold.
 	tailParticles, tailScenarios = 12, 32
-	// matchedParticles leave a bias of about 1% in the spread that minimises a Wasserstein distance.
-	matchedParticles = 256
-	densityParticles = 128
+	// shapeParticles serve a density or a distance. They leave a bias of about 1% in the spread that minimises Wasserstein's.
+	shapeParticles = 256
 	// mostScenarioParticles bounds a batch that a tail over the populations enlarges.
 	mostScenarioParticles = 1 << 18
 )
@@ -29,8 +28,8 @@ func (m *model) particlesForStatistics() (particles int) {
 	if m.allAlike() {
 		return 0
 	}
-	if m.Densities {
-		particles = densityParticles
+	if m.Kernels {
+		particles = shapeParticles
 	}
 	for _, n := range graph.Order(m.open.Roots()...) {
 		switch n.Op {
@@ -39,7 +38,7 @@ func (m *model) particlesForStatistics() (particles int) {
 		case graph.Quantile:
 			particles = max(particles, sampleFor(tailParticles, min(n.Value, 1-n.Value)))
 		case graph.Matched:
-			particles = max(particles, matchedParticles)
+			particles = max(particles, shapeParticles)
 		}
 	}
 	return particles
@@ -77,7 +76,7 @@ func (l *learner) estimated(p *graph.Program, particles int) *graph.Program {
 			half := tail * min(0.5, math.Pow(tail*float64(particles), -1.0/3))
 			band := g.Sub(g.Tail(x[0], n.Value-half), g.Tail(x[0], n.Value+half))
 			return l.withGradientOf(g.Quantile(x[0], n.Value), g.Scale(g.Mean(g.Mul(x[0], band)), 1/(2*half)))
-		case n.Op == graph.Pair && n.Pairs == graph.AllPairs && n.Width == 1 && l.Densities && 1 < particles && particles < l.settings.Particles:
+		case n.Op == graph.Pair && n.Pairs == graph.AllPairs && n.Width == 1 && l.Kernels && 1 < particles && particles < l.settings.Particles:
 			self := feedback{}
 			for _, other := range graph.Find(graph.Other, x[0]) {
 				self[other] = other.Args[0]

@@ -63,9 +63,13 @@ func methodFor(t testing.TB, p *problem.Problem, s settings.Settings) (m method.
 func TestBundledProblemsAgreeWithThePlainOperators(t *testing.T) {
 	const rounding = 1.0 / (1 << 24) // of a float32 near 1
 	for _, name := range problem.Bundled() {
-		p := testbed.Load(t, name, "time.steps=4")
+		few := "time.steps=4"
+		if testbed.Load(t, name).Endless() {
+			few = "time.discount=4" // ten steps
+		}
+		p := testbed.Load(t, name, few)
 		if p.Control != nil && p.Control.Refinable() {
-			p = testbed.Load(t, name, "time.steps=4", "time.substeps=1") // the long steps are meant
+			p = testbed.Load(t, name, few, "time.substeps=1") // the long steps are meant
 		}
 		if name == "commons" || name == "trade-crowding" {
 			p = testbed.Load(t, name, "time.steps=4", "time.horizon=0.8") // longer steps leave their costs without a lower bound

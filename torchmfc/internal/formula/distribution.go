@@ -64,6 +64,7 @@ func (c call) widths(dim int) []*graph.Node {
 		c.require(width, "a positive width", func(w float64) bool { return w > 0 })
 	}
 	c.spend(20 * dim)
+	c.Kernels = true
 	return Build([]int{dim}, 0, v.At).Nodes
 }
 
@@ -89,7 +90,6 @@ func (c call) density() Value {
 	for _, width := range widths {
 		height = c.g.Div(height, c.g.Scale(width, math.Sqrt(2*math.Pi)))
 	}
-	c.Densities = true
 	return Scalar(c.g.Mul(c.overPartners(graph.AllPairs, c.kernel(x, x, widths)), height), 0).from(c.args...)
 }
 

@@ -19,8 +19,8 @@ type Env struct {
 	Names func() []string
 	// Unobserved, if set, calls read so that the names which it looks up do not count as used.
 	Unobserved func(read func())
-	// Densities is set once a formula has called density.
-	Densities bool
+	// Kernels is set once a formula has called density or mmd2.
+	Kernels bool
 	// Stopping selects to.x and total in place of other.x and the population means.
 	Stopping bool
 	// Cells is the size of a stopping problem's space.

@@ -32,7 +32,7 @@ func (l *loader) control() {
 	l.buildStep()
 	l.refuseControlledDraws()
 	l.policy(states)
-	c.Densities = l.env.Densities
+	c.Kernels = l.env.Kernels
 }
 
 // declareVariables defines the names of the [state.NAME] or [control.NAME] tables, and returns those.

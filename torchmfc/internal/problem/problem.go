@@ -84,8 +84,8 @@ type Control struct {
 	Compounds map[*graph.Node]Compound
 	// Exit is nil unless agents may stop.
 	Exit *Exit
-	// Densities says that a formula calls density.
-	Densities bool
+	// Kernels says that a formula calls density or mmd2.
+	Kernels bool
 
 	scheme *scheme
 }
