@@ -24,12 +24,20 @@ func (l *learner) decideToStop(f feedback) {
 	if l.preset.standardised {
 		logit = l.g.Scale(logit, steepness)
 	}
-	f[l.logit()] = l.g.Shift(logit, -math.Log(float64(l.open.Steps)))
-	f[l.Exit.Stop] = l.g.Apply(graph.Sigmoid, f[l.logit()])
+	f[l.Exit.Stop] = l.g.Apply(graph.Sigmoid, l.g.Shift(logit, -math.Log(float64(l.open.Steps))))
 }
 
-// logit stands in an open program for the log-odds of stopping, which a network's feedback gives along with the controls.
+// logit stands in an open program for the log-odds of stopping.
 func (m *model) logit() *graph.Node { return m.g.Variable("the logit of stopping", graph.Own) }
+
+// withLogit returns the policy's feedback, with a formula for [model.logit] too if agents may stop.
+func (l *learner) withLogit() feedback {
+	f := maps.Clone(l.feedback)
+	if l.Exit != nil {
+		f[l.logit()] = f[l.Exit.Stop].Args[0]
+	}
+	return f
+}
 
 // evaluationWork is that of a default evaluation. What a stopping rule gains is mostly small beside the noise of the cost.
 func (m *model) evaluationWork() float64 {
@@ -85,7 +93,7 @@ func (p *pilot) stake() (stake float64) {
 // overActive makes a policy's summary of its population run over the agents who have not stopped.
 func (m *model) overActive(f feedback) feedback {
 	if w := m.Weighting(m.g); w != nil {
-		for _, v := range append(m.vars(), m.logit()) {
+		for _, v := range m.vars() {
 			f[v] = w.Apply(f[v])[0]
 		}
 	}

@@ -18,9 +18,9 @@ import (
 func (l *learner) trained(open *graph.Program) *graph.Program {
 	switch {
 	case !l.game:
-		return open.Substitute(l.g, l.feedback)
+		return open.Substitute(l.g, l.withLogit())
 	case l.exact == nil:
-		return l.apportioned(open).Held(l.g, l.feedback)
+		return l.apportioned(open).Held(l.g, l.withLogit())
 	}
 	held := open.Held(l.g, nil)
 	held.Costs = []graph.Term{{Name: "excess", Value: l.equilibrium.Excess(l.g)}}

@@ -23,7 +23,9 @@ func variants(p *problem.Problem) (all []settings.Settings) {
 	for _, preset := range []string{settings.Tuned, settings.Paper} {
 		if p.Control != nil {
 			for _, embedding := range control.Embeddings() {
-				all = append(all, settings.Settings{Preset: preset, Embedding: embedding, Particles: 37})
+				if p.Control.Exit == nil || embedding != control.Empirical {
+					all = append(all, settings.Settings{Preset: preset, Embedding: embedding, Particles: 37})
+				}
 			}
 			continue
 		}

@@ -108,6 +108,9 @@ func TestONNXRuntimeAgreesWithAct(t *testing.T) {
 		policies = append(policies, policy{name, torchmfc.Settings{Particles: 8, Width: 8}})
 	}
 	policies = append(policies, policy{"flocking", torchmfc.Settings{Particles: 8, Width: 8, Embedding: "histogram"}}, policy{"drones", torchmfc.Settings{Width: 8}})
+	for _, embedding := range []string{"symmetric", "histogram"} {
+		policies = append(policies, policy{"market-exit", torchmfc.Settings{Particles: 8, Width: 8, Embedding: embedding}})
+	}
 
 	var calls []call
 	var names []string

@@ -95,6 +95,11 @@ func TestEmbeddings(t *testing.T) {
 	agree(t, emulated(emulator.T4, 2, true), embeddings("price-impact", settings.Tuned, 1, 600)...)
 }
 
+func TestExits(t *testing.T) {
+	agree(t, emulated(emulator.T4, 0, true),
+		trial{problem: "../control/testdata/leavers.toml", sets: []string{"time.substeps=1"}, populations: 2, settings: settings.Settings{Embedding: control.Histogram, Particles: 37}})
+}
+
 func TestNetworks(t *testing.T) { agree(t, emulated(emulator.T4, 0, true), networks()...) }
 
 func TestPairs(t *testing.T) {

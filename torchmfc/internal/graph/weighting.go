@@ -67,7 +67,7 @@ func (w *Weighting) rewrite(n *Node, x []*Node) *Node {
 		for i := range cells {
 			cells[i] = float64(i)
 		}
-		return g.Detach(w.mean(g.Apply(Equal, x[0], g.Table(0, n.Width, cells))))
+		return w.mean(g.Apply(Equal, x[0], g.Table(0, n.Width, cells)))
 	case w.Unweighted == nil && (n.Op == Tail || n.Op == OverallTail || n.Op == Matched):
 		w.Unweighted = n
 	case n.Op != Largest && w.Unweighted == nil && !n.Axes.Has(Particle|Partner) && axesOf(x).Has(Particle):
