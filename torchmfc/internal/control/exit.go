@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/problem"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/result"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/settings"
 )
@@ -61,7 +62,7 @@ func (l *learner) undecided(p *graph.Program, round int) *graph.Program {
 	barrier := g.Add(g.Apply(graph.Softplus, logit), g.Apply(graph.Softplus, g.Neg(logit)))
 	weight := g.Mul(g.Detach(l.Exit.Survival), g.Scale(g.Square(left), height))
 	q := *p
-	q.Costs = append(slices.Clone(p.Costs), graph.Term{Name: "barrier", Value: g.Mul(weight, g.Sub(barrier, g.Detach(barrier)))})
+	q.Costs = append(slices.Clone(p.Costs), graph.Term{Name: "barrier", Value: l.Discounted(g, g.Mul(weight, g.Sub(barrier, g.Detach(barrier))))})
 	return &q
 }
 
@@ -132,17 +133,10 @@ func (m *model) exitDefaults(d settings.Settings) settings.Settings {
 	return d
 }
 
-// interacts reports whether the moves, bounds or costs of an agent who may stop depend on the other agents.
+// interacts reports whether an agent who may stop depends on the others, through a formula or a common control.
 func (m *model) interacts() bool {
-	var roots []*graph.Node
-	for _, s := range m.open.States {
-		if s.Var != m.Exit.Active {
-			roots = append(roots, s.Next)
-		}
-	}
-	for _, term := range m.open.Costs {
-		roots = append(roots, term.Value)
-	}
-	roots = slices.AppendSeq(roots, maps.Values(m.bounded(nil)))
-	return slices.ContainsFunc(graph.Order(roots...), func(n *graph.Node) bool { return n == m.Exit.Active || n == m.Exit.Weighting.Weight })
+	others := *m.open
+	others.States = slices.DeleteFunc(slices.Clone(others.States), func(s graph.State) bool { return s.Var == m.Exit.Active })
+	read := graph.Order(slices.AppendSeq(others.Roots(), maps.Values(m.bounded(nil)))...)
+	return slices.Contains(read, m.Exit.Active) || slices.Contains(read, m.Exit.Weighting.Weight) || m.varsOf(problem.Common) != nil
 }

@@ -142,6 +142,7 @@ func TestExitCosts(t *testing.T) {
 		{"the stopping cost is due at the horizon", "stop=0", []string{"cost.running=0"}, 4},
 		{"a terminal cost takes its place", "stop=0.5", []string{"cost.running=0", "cost.terminal=32"}, 1./4 + 2./8 + 3./16 + 2},
 		{"active is taken before the decision", "stop=0.5*(t == 0)", []string{"cost.running=active", "cost.stop=0"}, 0.5*1 + 3*0.5*0.5},
+		{"the discount weights the stopping cost", "stop=t == 2", []string{"cost.running=0", "time.discount=0.1"}, 2 * math.Exp(-0.2)},
 		{"means stay finite when nobody is left", "stop=1", []string{"cost.stop=1/mean(x)", "cost.running=1/mean(x)"}, 0.5},
 	} {
 		v, err := simulated(t, countdown, c.rule, c.sets...)
@@ -162,6 +163,7 @@ func TestExitRefusals(t *testing.T) {
 	for _, c := range []struct{ old, new, says string }{
 		{`stop = "t"`, "stop = \"u\"\n[control.u]", "cannot use the control u"},
 		{`stop = "t"`, "stop = \"dW\"\n[noise]\nW = \"brownian()\"", "cannot use the increment of a noise"},
+		{`stop = "t"`, "stop = \"u\"\n[control.u]\ncommon = true", "give a terminal cost"},
 		{`stop = "t"`, `stop.fee = "t"`, "the stopping cost is one formula"},
 		{`stop = "t"`, ``, "needs at least one [control.NAME]"},
 	} {

@@ -66,17 +66,26 @@ func (l *loader) exit() {
 		e.key.Failf("the stopping cost is one formula; name its parts in [let]")
 	}
 	x.cost = l.cost(e, context{"a stopping cost", formula.Increments | formula.StepDraw})
+	dueAtHorizon := !c.Endless && !slices.ContainsFunc(c.Costs, func(t graph.Term) bool { return t.Final })
 	for _, a := range c.Controls {
-		if slices.ContainsFunc(graph.Find(graph.Variable, x.cost), func(v *graph.Node) bool { return slices.Contains(a.Vars, v) }) {
+		switch {
+		case !a.readBy(x.cost):
+		case a.Scope == Own:
 			e.at.Failf("a stopping cost cannot use the control %s, since only the agents who go on choose one", a.Name)
+		case a.Scope == Common && dueAtHorizon:
+			e.at.Failf("the control %s has no value at the horizon, where the stopping cost is due too; give a terminal cost", a.Name)
 		}
 	}
-	if !slices.ContainsFunc(c.Costs, func(t graph.Term) bool { return t.Final }) {
+	if dueAtHorizon {
 		c.Costs = append(c.Costs, graph.Term{Name: c.freeTermName("terminal"), Value: x.costIf(g, 1), Final: true})
 	}
 	c.Controls = append(c.Controls, Action{Name: x.Stop.Name, Vars: []*graph.Node{x.Stop},
 		Min: []*graph.Node{g.Const(0)}, Max: []*graph.Node{g.Const(1)}, Scale: []float64{1}})
 	x.term = c.freeTermName("stop")
+}
+
+func (a Action) readBy(n *graph.Node) bool {
+	return slices.ContainsFunc(graph.Find(graph.Variable, n), func(v *graph.Node) bool { return slices.Contains(a.Vars, v) })
 }
 
 func (c *Control) freeTermName(name string) string {
@@ -133,7 +142,9 @@ func (l *loader) exitFeatures() (features []Feature) {
 		features = append(features, Feature{Named: Named{x.Active.Name, x.Active}, Scale: 0.3})
 	}
 	// A cost that reads the population is left out, since the embedding alone decides what the policy sees of that.
-	if cost := x.costIf(l.g, 0); cost.Axes.Has(graph.Population) && cost.Op != graph.Variable && !slices.Contains(graph.Order(cost), x.Survival) {
+	cost := x.costIf(l.g, 0)
+	known := !slices.Contains(graph.Order(cost), x.Survival) && !slices.ContainsFunc(l.Control.Controls, func(a Action) bool { return a.readBy(cost) })
+	if known && cost.Axes.Has(graph.Population) && cost.Op != graph.Variable {
 		features = append(features, Feature{Named: Named{stopCostFeature, cost}})
 		for i, distance := range kinks(l.g, cost) {
 			features = append(features, Feature{Named: Named{fmt.Sprintf("%s.kink[%d]", stopCostFeature, i), distance}})
