@@ -81,8 +81,9 @@ func (a *adjoint) give(n, share *graph.Node, used shape) {
 func (a *adjoint) total(n *graph.Node) value {
 	total := value{a.g.Const(0), shape{own: n.Axes.Has(graph.Particle)}}
 	for _, share := range a.shares[n] {
-		if share.width > 1 && !n.Axes.Has(wide) {
-			refuse("a scalar with a gradient that is broadcast over a network's features")
+		if share.width > 1 && !n.Axes.Has(wide) { // a scalar that was broadcast over features gets the sum over them
+			scalar := shape{share.own, 1}
+			share = value{a.g.Scale(a.pick(value{a.pool(share, share.width), scalar}, 0), float64(share.width)), scalar}
 		}
 		if share.own && !total.own {
 			share.node = a.sum(share)

@@ -96,8 +96,12 @@ func TestEmbeddings(t *testing.T) {
 }
 
 func TestExits(t *testing.T) {
-	agree(t, emulated(emulator.T4, 0, true),
-		trial{problem: "../control/testdata/leavers.toml", sets: []string{"time.substeps=1"}, populations: 2, settings: settings.Settings{Embedding: control.Histogram, Particles: 37}})
+	for _, embedding := range []string{control.Symmetric, control.HistogramCNN} {
+		agree(t, emulated(emulator.T4, 0, true), trial{
+			problem: "../control/testdata/leavers.toml", sets: []string{"time.substeps=1"}, populations: 2,
+			settings: settings.Settings{Embedding: embedding, Particles: 37},
+		})
+	}
 }
 
 func TestNetworks(t *testing.T) { agree(t, emulated(emulator.T4, 0, true), networks()...) }
