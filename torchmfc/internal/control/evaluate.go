@@ -30,7 +30,7 @@ const (
 	// weightsPerStep is how many weights a particle's step may pass through at no extra charge.
 	weightsPerStep = 10_000
 	// noisesPerStep is how many draws it may take likewise.
-	noisesPerStep = 12
+	noisesPerStep = 8
 )
 
 // work is that of one population.

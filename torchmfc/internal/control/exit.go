@@ -67,7 +67,7 @@ func (l *learner) undecided(p *graph.Program, round int) *graph.Program {
 }
 
 // leastGain is the share of the stake that a stopping rule is taken to gain, until a trial shows more.
-const leastGain = 0.02
+const leastGain = 0.05
 
 // stake returns roughly how much the time of stopping changes one agent's cost, or 0 if nobody may stop.
 // It compares the pilot's feedback, under which nobody stops, with stopping at the start and halfway.

@@ -53,7 +53,7 @@ func leaversByLoop(x []float64) (cost float64, sizes, medians []float64) {
 			cost += alive[i] * (1 - stop[i]) * (x[i]*x[i] + active*variance + crowd + entropic) * dt / n
 		}
 		x, alive, level = each(func(i int) float64 {
-			return x[i] + (-x[i]+stat.Mean(each(func(j int) float64 { return math.Tanh(x[j] - x[i]) }), alive)+level)*dt
+			return x[i] + (-x[i]+stat.Mean(each(func(j int) float64 { return math.Tanh(x[j]-x[i]) + math.Abs(x[j]-x[i])/4 }), alive)+level)*dt
 		}), each(func(i int) float64 { return alive[i] * (1 - stop[i]) }), level-0.1*mean
 	}
 }
@@ -76,12 +76,8 @@ func TestExitAgreesWithADirectLoop(t *testing.T) {
 	})
 }
 
-func weightedEmbeddings() []string {
-	return slices.DeleteFunc(control.Embeddings(), func(name string) bool { return name == control.Empirical })
-}
-
 func TestExitGradientsMatchFiniteDifferences(t *testing.T) {
-	for _, embedding := range weightedEmbeddings() {
+	for _, embedding := range []string{control.None, control.Moments, control.Symmetric} { // a histogram passes no gradient
 		t.Run(embedding, func(t *testing.T) {
 			checkGradient(t, testbed.Load(t, "testdata/leavers.toml", "time.substeps=1"), settings.Settings{Embedding: embedding})
 		})
@@ -93,7 +89,7 @@ func TestAPolicySeesOnlyTheActiveAgents(t *testing.T) {
 	p := testbed.Load(t, "testdata/leavers.toml", "time.substeps=1", `policy.embed=["x"]`,
 		`policy.observe=["x", "active", "others_mean(abs(x - other.x))", "std(x)"]`)
 	exit, x := p.Control.Exit, p.Control.States[1].Var
-	for _, embedding := range weightedEmbeddings() {
+	for _, embedding := range slices.DeleteFunc(control.Embeddings(), func(name string) bool { return name == control.Empirical }) {
 		testbed.Engine(t, torch.Float64, func(e *plain.Engine) {
 			m := newMethod(t, e, p, settings.Settings{Embedding: embedding, Particles: 5, Width: 6})
 			w, all := randomWeights(e, m, 1, 0.2), map[*graph.Node]torch.Tensor{}

@@ -55,11 +55,13 @@ func (w *Weighting) rewrite(n *Node, x []*Node) *Node {
 	g.Origin = n.Origin
 	switch {
 	case n.Op == Mean:
-		return w.mean(x[0])
+		return g.weightedMean(x[0], w.Weight)
 	case n.Op == OverallMean && n.Args[0].Op == Mean: // each population counts by its total weight
 		return g.Div(g.OverallMean(g.Mul(x[0], total)), g.OverallMean(total))
 	case n.Op == Pair:
 		return w.pair(n.Pairs, x)
+	case n.Op == Pick && n.Args[0].Op == Pair && x[0].Op == Div: // only a Pick may read a Pair of several components
+		return g.Div(g.Pick(x[0].Args[0], n.Index), x[0].Args[1])
 	case n.Op == Quantile:
 		return w.quantile(x[0], n.Value)
 	case n.Op == Histogram:
@@ -67,7 +69,8 @@ func (w *Weighting) rewrite(n *Node, x []*Node) *Node {
 		for i := range cells {
 			cells[i] = float64(i)
 		}
-		return w.mean(g.Apply(Equal, x[0], g.Table(0, n.Width, cells)))
+		// A histogram passes no gradient. Floor lets none through, and at this scale rounds nothing away.
+		return g.weightedMean(g.Apply(Equal, x[0], g.Table(0, n.Width, cells)), g.Apply(Floor, g.Scale(w.Weight, 0x1p70)))
 	case w.Unweighted == nil && (n.Op == Tail || n.Op == OverallTail || n.Op == Matched):
 		w.Unweighted = n
 	case n.Op != Largest && w.Unweighted == nil && !n.Axes.Has(Particle|Partner) && axesOf(x).Has(Particle):
@@ -79,8 +82,8 @@ func (w *Weighting) rewrite(n *Node, x []*Node) *Node {
 	return g.rebuild(n, x)
 }
 
-func (w *Weighting) mean(x *Node) *Node {
-	return w.g.Div(w.g.Mean(w.g.Mul(x, w.Weight)), w.g.Mean(w.Weight))
+func (g *Graph) weightedMean(x, weight *Node) *Node {
+	return g.Div(g.Mean(g.Mul(x, weight)), g.Mean(weight))
 }
 
 func (w *Weighting) pair(pairs *Pairs, values []*Node) *Node {
