@@ -26,20 +26,20 @@ type Settings = settings.Settings
 
 // Hardware says where to compute. The zero value takes a GPU if one is usable, with the fastest engine.
 type Hardware struct {
-	Device  string `json:"device,omitempty"`  // "auto", "cpu", "cuda" or "cuda:I"
-	Engine  string `json:"engine,omitempty"`  // "auto", "plain", "native" or "fused"
-	Threads int    `json:"threads,omitempty"` // on the CPU; zero is GOMAXPROCS, within a container's quota
+	Device  string `json:"device,omitempty" help:"auto, cpu, cuda or cuda:I"`
+	Engine  string `json:"engine,omitempty" choices:"auto plain native fused" help:"what runs the simulation"`
+	Threads int    `json:"threads,omitempty" help:"CPU threads"` // zero is GOMAXPROCS, within a container's quota
 }
 
 // request is everything that a [train] section may hold.
 type request struct {
 	Settings
 	Hardware
-	ValidateEvery   int      `json:"validate-every,omitempty"`
-	CheckpointEvery int      `json:"checkpoint-every,omitempty"`
-	MaxTime         duration `json:"max-time,omitempty"`
-	NoReport        bool     `json:"no-report,omitempty"`
-	TensorBoard     bool     `json:"tensorboard,omitempty"`
+	ValidateEvery   int      `json:"validate-every,omitempty" help:"record a validation every so many iterations too"`
+	CheckpointEvery int      `json:"checkpoint-every,omitempty" help:"iterations between checkpoints"`
+	MaxTime         duration `json:"max-time,omitempty" help:"save and exit after this long, such as 90s or 3h50m"`
+	NoReport        bool     `json:"no-report,omitempty" help:"do not write report.html"`
+	TensorBoard     bool     `json:"tensorboard,omitempty" help:"write TensorBoard logs too"`
 }
 
 // duration is written as for the --max-time flag.
@@ -50,16 +50,6 @@ func (d duration) MarshalText() ([]byte, error) { return []byte(time.Duration(d)
 func (d *duration) UnmarshalText(text []byte) (err error) {
 	*(*time.Duration)(d), err = time.ParseDuration(string(text))
 	return err
-}
-
-// trainKeys returns the JSON names of a request's fields.
-func trainKeys() (keys []string) {
-	for _, field := range reflect.VisibleFields(reflect.TypeFor[request]()) {
-		if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); name != "" && name != "scales" {
-			keys = append(keys, name)
-		}
-	}
-	return keys
 }
 
 // complete fills the zero fields of a request from the problem's [train] section, and checks the result.

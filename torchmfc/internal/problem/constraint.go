@@ -38,7 +38,7 @@ func (c Constraint) String() string {
 
 // constraints reads [constraint.running] and [constraint.terminal].
 func (l *loader) constraints() {
-	section := l.root.child("constraint").only("running", "terminal")
+	section := l.root.child("constraint").only(constraintKeys)
 	running, terminal := terms(section.child("running")), terms(section.child("terminal"))
 	for _, e := range running {
 		l.constraint(e, termName(e, terminal, "running."), context{"a running constraint", runningCost.forbidden}, false)

@@ -12,12 +12,12 @@ import (
 func (l *loader) control() {
 	c := &Control{scheme: &scheme{levels: l.levels}}
 	l.Control = c
-	l.root.child("time").required().only("horizon", "steps", "substeps", "discount", "dt", "stretch")
+	l.root.child("time").required().only(timeKeys)
 	l.declareClock()
 	l.declareNoises()
 	l.declareData()
-	states := l.declareVariables("state", formula.State, "dim", "init", "d", "next", "common", "range", "boundary", "scale")
-	controls := l.declareVariables("control", formula.Control, "dim", "min", "max", "max_norm", "scale", "common", "constant")
+	states := l.declareVariables("state", formula.State, stateKeys)
+	controls := l.declareVariables("control", formula.Control, controlKeys)
 	l.declareExit()
 
 	l.readTime()
@@ -36,7 +36,7 @@ func (l *loader) control() {
 }
 
 // declareVariables defines the names of the [state.NAME] or [control.NAME] tables, and returns those.
-func (l *loader) declareVariables(section string, uses formula.Uses, keys ...string) []*entry {
+func (l *loader) declareVariables(section string, uses formula.Uses, keys []Key) []*entry {
 	all := l.root.child(section)
 	if len(all.children()) == 0 && (uses == formula.State || !l.exits()) {
 		all.key.Failf("a control problem needs at least one [%s.NAME] table", section)
@@ -46,7 +46,7 @@ func (l *loader) declareVariables(section string, uses formula.Uses, keys ...str
 			e.key.Failf("each %s is a table of its own, such as [%[1]s.x]", section)
 		}
 		axes, uses := graph.Own, uses
-		switch scopeOf(e.only(keys...)) {
+		switch scopeOf(e.only(keys)) {
 		case Common:
 			axes = graph.Common
 		case Constant:
@@ -165,7 +165,7 @@ func (l *loader) cost(e *entry, c context) *graph.Node {
 }
 
 func (l *loader) costs() {
-	section := l.root.child("cost").only("running", "terminal", "stop")
+	section := l.root.child("cost").only(costKeys)
 	running, terminal := terms(section.child("running")), terms(section.child("terminal"))
 	if len(running)+len(terminal) == 0 && !l.exits() {
 		section.key.Failf("a control problem needs a running or a terminal cost")

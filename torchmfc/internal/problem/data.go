@@ -13,15 +13,15 @@ import (
 
 func (l *loader) declareData() {
 	for _, e := range l.root.child("data").children() {
-		e.only(append([]string{"rows", "picture"}, seriesKeys...)...)
+		e.only(dataKeys)
 		switch {
 		case e.child("series").present():
-			e.only(seriesKeys...)
+			e.only(seriesKeys)
 			l.define(e.name, e.key, func() formula.Value { return l.series(e) }).observed = always
 		case e.child("rows").present() && l.Kind == KindControl:
-			l.declareRows(e.only("rows", "decimal"))
+			l.declareRows(e.only(rowsKeys))
 		case e.child("picture").present() && l.Kind == KindStopping:
-			e.only("picture")
+			e.only(pictureKeys)
 			l.define(e.name, e.key, func() formula.Value { return l.picture(e.child("picture")) })
 		case l.Kind == KindControl:
 			e.key.Failf("data in a control problem is a series or rows, each the path of a CSV file")
@@ -57,7 +57,7 @@ func (l *loader) table(data *entry, key string) *Table {
 	file := data.child(key)
 	table, err := ReadTable(file.text(), l.file(file))
 	failOn(file.at, err)
-	table.decimal = data.child("decimal").word(",", ".")
+	table.decimal = data.child("decimal").word()
 	table.remedy = `set decimal = "," or decimal = "." to say which is the decimal mark`
 	table.format1 = l.source.Format1 && !file.further
 	return table

@@ -2,10 +2,12 @@ package problem
 
 import (
 	"maps"
+	"reflect"
 	"regexp"
 	"slices"
 
 	"github.com/torchmfc/torchmfc/torchmfc/internal/formula"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/settings"
 )
 
 // trainDefault is one key of [train] or of a preset's table below it.
@@ -15,9 +17,7 @@ type trainDefault struct {
 }
 
 var (
-	presets = []string{"tuned", "paper"}
-	// wordKeys take a word even if a parameter has the same name.
-	wordKeys = []string{"preset", "embedding", "algorithm", "policy", "device", "engine", "activation"}
+	presets = []string{settings.Tuned, settings.Paper}
 	// word matches a flag's value that is no formula, such as histogram-cnn or 1h30m. Its group is the first name.
 	word = regexp.MustCompile(`^(?:(\pL[\pL\pN_]*)[\pL\pN_:-]*|(?:[0-9.]+[hms]+)+)$`)
 )
@@ -39,12 +39,19 @@ func (l *loader) trainDefaults() {
 	}
 }
 
+// takesText reports whether a key of [train] holds a word or a path, even if that reads like a formula of parameters.
+func takesText(name string) bool {
+	return name == "device" || name == "engine" || slices.ContainsFunc(settings.Schema, func(f *settings.Field) bool {
+		return f.Name == name && f.Of(&settings.Settings{}).Kind() == reflect.String
+	})
+}
+
 func (l *loader) flagValue(e *entry) any {
 	switch v := e.value.(type) {
 	case bool:
 		return v
 	case string:
-		if m := word.FindStringSubmatch(v); slices.Contains(wordKeys, e.name) || m != nil && l.definitions[m[1]] == nil {
+		if m := word.FindStringSubmatch(v); takesText(e.name) || m != nil && l.definitions[m[1]] == nil {
 			return v
 		}
 	}
@@ -77,7 +84,8 @@ func (p *Problem) TrainErrorf(preset, key, format string, args ...any) error {
 }
 
 // CheckTrainKeys returns an error if [train] or a preset's table has a key that is not listed.
-func (p *Problem) CheckTrainKeys(known []string) error {
+func (p *Problem) CheckTrainKeys(keys []Key) error {
+	known := keyNames(keys)
 	for _, preset := range slices.Sorted(maps.Keys(p.train)) {
 		for _, key := range slices.Sorted(maps.Keys(p.train[preset])) {
 			if !slices.Contains(known, key) {

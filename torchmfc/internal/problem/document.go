@@ -27,6 +27,8 @@ type entry struct {
 	set bool          // a --set gave it
 	// further says that the --set came after the source was saved, so a saved copy of its file may be stale.
 	further bool
+
+	choices []string // of a word; see [entry.only]
 }
 
 func (e *entry) present() bool { return e.value != nil || e.table != nil }
@@ -59,12 +61,15 @@ func (e *entry) children() []*entry {
 	return all
 }
 
-// only fails if the table has a key that is not listed.
-func (e *entry) only(keys ...string) *entry {
+// only fails if the table has a key that is not listed. It tells each entry its choices.
+func (e *entry) only(keys []Key) *entry {
+	names := keyNames(keys)
 	for _, c := range e.children() {
-		if !slices.Contains(keys, c.name) {
-			c.key.Failf("unknown key %q%s", c.name, formula.Hint(c.name, keys))
+		i := slices.Index(names, c.name)
+		if i < 0 {
+			c.key.Failf("unknown key %q%s", c.name, formula.Hint(c.name, names))
 		}
+		c.choices = keys[i].Choices
 	}
 	return e
 }
@@ -85,11 +90,11 @@ func (e *entry) text() string {
 	return s
 }
 
-// word returns one of the choices, or "" if it is absent.
-func (e *entry) word(choices ...string) string {
+// word returns one of its key's choices, or "" if it is absent.
+func (e *entry) word() string {
 	s := e.text()
-	if e.present() && !slices.Contains(choices, s) {
-		e.at.Failf("unknown value %q%s", s, formula.Hint(s, choices))
+	if e.present() && !slices.Contains(e.choices, s) {
+		e.at.Failf("unknown value %q%s", s, formula.Hint(s, e.choices))
 	}
 	return s
 }

@@ -91,23 +91,20 @@ func (l *loader) header() {
 	if format := l.root.child("format"); format.present() && format.value != float64(Format) {
 		format.at.Failf("this version of torchmfc reads format %d only", Format)
 	}
-	keys := []string{"format", "kind", "name", "description", "params", "time", "common_noise", "data", "let", "cost", "report", "train"}
-	controlKeys, stoppingKeys := []string{"noise", "state", "control", "constraint", "policy"}, []string{"space", "init", "move"}
-	l.root.only(slices.Concat(keys, controlKeys, stoppingKeys)...)
+	l.root.only(fileKeys)
 	kind := l.root.child("kind")
 	if !kind.present() {
 		kind.key.Failf(`this key is missing; start the file with kind = "control" or kind = "stopping"`)
 	}
-	l.Kind = Kind(kind.word(string(KindControl), string(KindStopping)))
-	foreign := stoppingKeys
-	if l.env.Stopping = l.Kind == KindStopping; l.env.Stopping {
-		foreign = controlKeys
-	}
-	for _, key := range foreign {
-		if e := l.root.child(key); e.present() && key == "constraint" {
+	l.Kind = Kind(kind.word())
+	l.env.Stopping = l.Kind == KindStopping
+	for _, k := range fileKeys {
+		switch e := l.root.child(k.Name); {
+		case !e.present() || k.isFor(l.Kind):
+		case k.Name == "constraint":
 			e.key.Failf("constraints are for control problems; in a finite stopping problem, write a penalty in [cost]")
-		} else if e.present() {
-			e.key.Failf("a %s problem has no [%s]", l.Kind, key)
+		default:
+			e.key.Failf("a %s problem has no [%s]", l.Kind, k.Name)
 		}
 	}
 	if l.Name = l.root.child("name").text(); l.Name == "" {

@@ -275,7 +275,7 @@ func TestTrainDefaults(t *testing.T) {
 			t.Errorf("%s has %v, want %v", preset, got, want)
 		}
 	}
-	wantRefusal(t, p.CheckTrainKeys([]string{"particles", "embeddings", "box"}), "p.toml:22:1", `"embeddings"`)
+	wantRefusal(t, p.CheckTrainKeys([]problem.Key{{Name: "particles"}, {Name: "embeddings"}, {Name: "box"}}), "p.toml:22:1", `"embeddings"`)
 }
 
 func TestDataPathsAreRelativeToTheProblemFile(t *testing.T) {

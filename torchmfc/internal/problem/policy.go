@@ -12,7 +12,7 @@ import (
 func compareNames(a, b *graph.Node) int { return strings.Compare(a.Name, b.Name) }
 
 func (l *loader) policy(states []*entry) {
-	section, c := l.root.child("policy").only("observe", "embed"), l.Control
+	section, c := l.root.child("policy").only(policyKeys), l.Control
 	if e := section.child("observe"); e.present() {
 		c.Observe = l.listed(e)
 	} else {

@@ -9,11 +9,6 @@ import (
 	"github.com/torchmfc/torchmfc/torchmfc/internal/formula"
 )
 
-var seriesKeys = []string{
-	"series", "time", "column", "interp", "per_step", "missing", "decimal",
-	"unit", "start", "scale", "date_format", "daylight_saving",
-}
-
 // seriesReader brings a column of a CSV file to the steps of a problem.
 type seriesReader struct {
 	*loader
@@ -41,9 +36,9 @@ func (l *loader) series(e *entry) formula.Value {
 	last, dt := len(grid)-1, grid[1]
 	s := &seriesReader{
 		loader: l, keys: e, table: l.table(e, "series"), horizon: grid[last], slack: 1e-3 * dt,
-		linear: e.child("interp").word("step", "linear") == "linear",
+		linear: e.child("interp").word() == "linear",
 	}
-	perStep := e.child("per_step").word("mean", "start")
+	perStep := e.child("per_step").word()
 	average := perStep == "mean" || perStep == "" && !s.linear && !l.source.Format1
 	s.findColumns()
 	rounding := s.readTimes()
@@ -151,7 +146,7 @@ const missingRemedy = `set missing = "hold" to keep the last value, or missing =
 
 // readValues reads the rows that the horizon needs, and fills in their blank cells and holes.
 func (s *seriesReader) readValues() curve {
-	missing, at := s.keys.child("missing").word("hold", "linear"), s.keys.child("column").at
+	missing, at := s.keys.child("missing").word(), s.keys.child("column").at
 	first, last := rowAt(s.times, s.slack), rowAt(s.times, s.horizon-s.slack)
 	if s.linear {
 		first, last = rowAt(s.times, 0), min(last+1, len(s.times)-1)

@@ -18,7 +18,7 @@ const (
 var secondsPerUnit = map[string]float64{"second": 1, "minute": 60, "hour": secondsPerHour, "day": secondsPerDay, "week": 7 * secondsPerDay}
 
 func (s *seriesReader) unit() string {
-	return s.keys.child("unit").word("second", "minute", "hour", "day", "week", "year")
+	return s.keys.child("unit").word()
 }
 
 func (s *seriesReader) scale() float64 {

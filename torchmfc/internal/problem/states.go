@@ -130,7 +130,7 @@ func advance(g *graph.Graph, x, increment *graph.Node) *graph.Node {
 // boundaries returns a State with its boundary for each component of x.
 func (l *loader) boundaries(state *entry, x formula.Value) []State {
 	states := make([]State, len(x.Nodes))
-	e, boundary := state.child("range"), state.child("boundary").word("reflect", "clamp", "wrap")
+	e, boundary := state.child("range"), state.child("boundary").word()
 	if e.present() != (boundary != "") {
 		state.key.Failf(`range and boundary go together, as in range = [0, 1] and boundary = "reflect"`)
 	}

@@ -20,7 +20,7 @@ const (
 func (l *loader) stopping() {
 	s := &Stopping{Active: l.g.Variable("mass_active", graph.Own), Stopped: l.g.Variable("mass_stopped", graph.Own)}
 	l.Stopping = s
-	time := l.root.child("time").required().only("steps")
+	time := l.root.child("time").required().only(keysFor(KindStopping, timeKeys))
 	steps := l.declareTime(func() float64 { return float64(l.whole(time.child("steps"), 1, MaxSteps)) })
 	for _, mass := range []Named{{"mass", l.g.Add(s.Active, s.Stopped)}, {s.Active.Name, s.Active}, {s.Stopped.Name, s.Stopped}} {
 		l.builtin(mass.Name, func() formula.Value { return formula.Scalar(mass.Value, formula.State) })
@@ -91,7 +91,7 @@ func (l *loader) space() {
 }
 
 func (l *loader) weightOrProb(name string) (e *entry, isProbability bool) {
-	section := l.root.child(name).only("weight", "prob")
+	section := l.root.child(name).only(lawKeys)
 	weight, prob := section.child("weight"), section.child("prob")
 	if weight.present() == prob.present() {
 		section.key.Failf("[%s] needs exactly one of weight (which is normalised) and prob (which sums to 1)", name)
@@ -143,7 +143,7 @@ func (s *Stopping) CellName(cell int) string {
 }
 
 func (l *loader) stoppingCosts() {
-	section := l.root.child("cost").only("stop", "running", "terminal")
+	section := l.root.child("cost").only(costKeys)
 	sum := func(key string, c context) (total *graph.Node) {
 		for _, e := range terms(section.child(key)) {
 			term := l.cost(e, c)
