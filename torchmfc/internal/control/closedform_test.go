@@ -49,7 +49,11 @@ cost.terminal = %q`
 		"x^2/sqrt(54*pi) + density(x*z, 1)": 1,
 	} {
 		t.Run(cost, func(t *testing.T) {
-			within(t, "k over its optimum", briefly(t, fmt.Sprintf(text, cost), 150).Result().Constants[0].Mean/want, 0.97, 1.03)
+			iterations := 150
+			if strings.Contains(cost, "overall") { // such a cost has a lower learning rate
+				iterations = 400
+			}
+			within(t, "k over its optimum", briefly(t, fmt.Sprintf(text, cost), iterations).Result().Constants[0].Mean/want, 0.97, 1.03)
 		})
 	}
 }
@@ -61,7 +65,7 @@ func TestAConstantControlBoundsAnotherAndIsPaidOnce(t *testing.T) {
 noise.price = "uniform(0, 1)"
 state.sold = { init = 0, d = "u*dt" }
 control = { u = { max = "capacity" }, capacity = { constant = true, min = 0 } }
-cost = { running = "u^2/2 - price*u", terminal = "capacity/8" }`, 800)
+cost = { running = "u^2/2 - price*u", terminal = "capacity/8" }`, 190)
 	capacity := run.Result().Constants[0].Mean
 	within(t, "capacity", capacity, 0.48, 0.52)
 	actions, err := run.ActIn(t.Context(), 0.5, torchmfc.Columns{"price": {0.2, 0.9}, "sold": {0.1, 0.25}}, torchmfc.Population{Typical: true})
@@ -101,7 +105,7 @@ noise.W = "brownian()"
 state.x = { init = "normal(0, 0.3)", d = "(1.5*mean(x) - x + r)*dt + 0.3*dW" }
 control.r.common = true
 cost.running = "(x - 2)^2 + r^2"
-report.level = "x"`, 400)
+report.level = "x"`, 190)
 	v := run.Result()
 	steady := 2 / (1 + 0.5*(0.5-(math.Exp(0.1)-1)/0.5))
 	within(t, "gap over optimum", *v.Gap / *v.Optimal, 0, 0.003)

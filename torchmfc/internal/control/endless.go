@@ -163,9 +163,47 @@ func (l *learner) evenlyWeighted(p *graph.Program) *graph.Program {
 		q.Costs[i].Value = l.withGradientOf(term.Value, q.Costs[i].Value)
 	}
 	for i, s := range q.States {
-		if !slices.ContainsFunc(l.States, func(own problem.State) bool { return own.Var == s.Var && own.Regime }) {
+		if !l.isRegime(s.Var) {
 			q.States[i].Next = l.withGradientOf(s.Next, g.Mul(s.Next, damping))
 		}
 	}
 	return q
+}
+
+// With no horizon, a state that is left alone may grow without limit, and the cost of zero control with it.
+
+// runaway is the factor by which a cost or a state exceeds that under a sensible feedback, once it has run away.
+const runaway = 100
+
+// finiteGain limits the gain over zero control to a multiple of the cost that a feedback reaches.
+func (m *model) finiteGain(gain, cost float64) float64 {
+	if !m.Endless || cost == 0 {
+		return gain
+	}
+	return min(gain, runaway*math.Abs(cost))
+}
+
+// runsAway reports whether the equations themselves, and not too long a step, make zero control far worse than a feedback.
+func (p *probe) runsAway(f feedback) bool {
+	idle := p.bounded(nil)
+	return !(math.Abs(mean(p.costs(idle))) < runaway*math.Abs(mean(p.costs(f)))) && p.zigzag(idle) == nil
+}
+
+// confined stops the states far out of their usual range, until the first round has made the policy stable. They would overflow otherwise.
+func (l *learner) confined(p *graph.Program, round int) *graph.Program {
+	if !l.Endless || round > 0 {
+		return p
+	}
+	g, q := l.g, p.WithRoots(p.Roots())
+	for i, s := range q.States {
+		if scale, ok := l.settings.Scales.Features[s.Var.Name]; ok && !l.isRegime(s.Var) {
+			reach := runaway * (scale.Spread + math.Abs(scale.Center))
+			q.States[i].Next = g.Clamp(s.Next, g.Const(-reach), g.Const(reach))
+		}
+	}
+	return q
+}
+
+func (m *model) isRegime(v *graph.Node) bool {
+	return slices.ContainsFunc(m.States, func(s problem.State) bool { return s.Var == v && s.Regime })
 }

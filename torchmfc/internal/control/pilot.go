@@ -81,6 +81,7 @@ func (m *model) measureScales(ctx context.Context, session *torch.Session, s set
 			scales = p.measure(m.open.Steps)
 			m.vet(ctx, session, p.sum, p.weights, s.Particles, scales)
 			scales.Cost = cmp.Or(max(math.Abs(first-lq.Optimal), p.distance(lq)), math.Abs(first), 1)
+			scales.Cost = m.finiteGain(scales.Cost, lq.Optimal)
 			for _, v := range m.vars() {
 				scales.Controls[v.Name] = settings.Scale{Spread: cmp.Or(scales.Controls[v.Name].Spread, 1e-3)}
 			}
@@ -96,6 +97,7 @@ func (m *model) measureScales(ctx context.Context, session *torch.Session, s set
 		m.vet(ctx, session, p.sum, p.weights, s.Particles, scales)
 		scales.Stake = p.stake()
 		scales.Cost = cmp.Or(max(first-last, p.gained, leastGain*scales.Stake), math.Abs(first), 1)
+		scales.Cost = m.finiteGain(scales.Cost, last)
 		p.raiseControlScales(scales, !standardised)
 		p.applyUsersScales(scales)
 	})

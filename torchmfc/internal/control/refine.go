@@ -145,6 +145,9 @@ func (p *probe) enoughSubsteps(f feedback) (substeps int, ok bool) {
 // it lets a state grow that any sensible policy holds. So unless a state overshoots, the cost
 // must also move by a factor of two under the rough feedback.
 func (p *probe) checkStep(rough feedback, scales *settings.Scales) error {
+	if p.Endless && p.Refinable() && p.Substeps == 0 && p.runsAway(rough) {
+		return p.checkStepUnder(rough, nil)
+	}
 	if err := p.checkStepUnder(p.bounded(nil), rough); err != nil || !p.Refinable() || p.Substeps > 0 {
 		return err
 	}

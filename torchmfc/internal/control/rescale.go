@@ -76,7 +76,7 @@ func (m *model) trial(ctx context.Context, e *plain.Engine, train method.Trainer
 		_, cost = p.shifted(nil, 0)
 		scales = p.measure(m.open.Steps)
 		scales.Stake = old.Stake
-		scales.Cost, scales.Float64, scales.Limits = max(old.Cost, idle-cost), old.Float64, p.reprice(l)
+		scales.Cost, scales.Float64, scales.Limits = m.finiteGain(max(old.Cost, idle-cost), cost), old.Float64, p.reprice(l)
 		if m.game { // the pilot's line searches may have run far beyond the equilibrium
 			scales.Cost = cmp.Or(min(scales.Cost, math.Abs(idle)+math.Abs(cost)), scales.Cost)
 		}

@@ -55,7 +55,8 @@ func Resolve(ctx context.Context, e *plain.Engine, p *problem.Problem, s setting
 			return s, err
 		}
 	}
-	program := m.learner("", s).Lagrangian()
+	l := m.learner("", s)
+	program := l.confined(l.Lagrangian(), 0)
 	if count := graph.TotalSize(graph.Weights(program.Roots()...)); count > maxWeights {
 		return s, fault.Input.Errorf("the policy would have %d weights, and the limit is %d; lower --width, --depth, the bins or, "+
 			"for the empirical embedding, --particles", count, maxWeights)
@@ -83,6 +84,9 @@ func (m *model) withDefaults(s settings.Settings) settings.Settings {
 		}
 		if plain.Coupled(&graph.Program{Costs: m.Costs}) {
 			d.LearningRate = 2e-3 // a steep feedback can hide its variance in scenarios too rare for a batch
+		}
+		if d.Embedding == "" && m.hasOnlyTails() {
+			d.Embedding = None
 		}
 		d = m.exitDefaults(d)
 	}

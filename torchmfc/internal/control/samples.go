@@ -1,9 +1,12 @@
 package control
 
 import (
+	"maps"
 	"math"
+	"slices"
 
 	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/problem"
 )
 
 // Tails, quantiles, densities and distances are biased or noisy in a small population. Training gives them
@@ -56,6 +59,18 @@ func (m *model) scenarios(particles int) int {
 		count = max(count, min(needed, mostScenarioParticles/particles))
 	}
 	return count
+}
+
+// hasOnlyTails reports whether the particles are independent paths, which meet only in the tail or quantile of a cost.
+// Their law is then known in advance, so a policy has nothing to learn from its population.
+func (m *model) hasOnlyTails() bool {
+	reads := func(roots []*graph.Node, ops ...graph.Op) bool {
+		return slices.ContainsFunc(graph.Order(roots...), func(n *graph.Node) bool { return slices.Contains(ops, n.Op) })
+	}
+	moves := slices.AppendSeq(m.open.Nexts(), maps.Values(m.bounded(nil)))
+	return reads(m.open.Roots(), graph.Tail, graph.OverallTail, graph.Quantile) && !reads(m.open.Roots(), graph.Pair, graph.Matched) &&
+		!reads(moves, graph.Mean, graph.Pair) && len(m.commonNoises()) == 0 && len(m.Constraints) == 0 && !m.Endless &&
+		m.varsOf(problem.Common) == nil && len(m.observedAndEmbedded()) == len(m.Embed)
 }
 
 // withGradientOf returns a node that has the value of one formula and the gradient of another.

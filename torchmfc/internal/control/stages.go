@@ -85,6 +85,7 @@ func (l *learner) search() *search.Search {
 			}
 			trained, scored := l.programs(r.Index, sampling)
 			trained = l.evenlyWeighted(l.estimated(l.augmented(trained, r.Strained), batch.Particles))
+			trained, scored = l.confined(trained, r.Index), l.confined(scored, r.Index)
 			if r.Screening {
 				trained = trained.Substitute(l.g, leaning)
 			}

@@ -1,6 +1,9 @@
 package graph
 
-import "slices"
+import (
+	"fmt"
+	"slices"
+)
 
 // Partition splits a program's nodes by when they can be computed. Only Body is sequential; the
 // rest is computed for all steps at once.
@@ -32,6 +35,7 @@ func downstream(source func(*Node) bool, roots []*Node) map[*Node]bool {
 
 // Partition returns the smallest time loop that runs p, with the given nodes recorded at every step.
 func (p *Program) Partition(record ...*Node) *Partition {
+	p = p.carrying()
 	q := &Partition{Program: p}
 	for _, term := range p.Costs {
 		if !term.Final {
@@ -44,6 +48,30 @@ func (p *Program) Partition(record ...*Node) *Partition {
 	q.fill(func(n *Node) bool { return dynamic[n] }, append(p.Nexts(), networks...))
 	inLoop := set(q.Body)
 	q.Outputs = frontier(func(n *Node) bool { return inLoop[n] || n.Op == Variable }, q.Running)
+	return q
+}
+
+// carrying returns the program with one more state for each network's output that a final term reads, which is that of
+// a constant control. The state carries it from the last step, so that networks run in the time loop alone.
+func (p *Program) carrying() *Program {
+	q, g, held := p, New(), map[*Node]*Node{}
+	isOutput := func(n *Node) bool { return n.Width == 1 && (n.Op == Dense || n.Op == Pick && n.Args[0].Op == Dense) }
+	for i, term := range p.Costs {
+		if !term.Final || len(Weights(term.Value)) == 0 {
+			continue
+		}
+		if q == p {
+			q = new(*p)
+			q.States, q.Costs = slices.Clone(p.States), slices.Clone(p.Costs)
+		}
+		for _, n := range frontier(isOutput, []*Node{term.Value}) {
+			if held[n] == nil {
+				held[n] = g.Variable(fmt.Sprint("carried output ", len(held)), Common)
+				q.States = append(q.States, State{Var: held[n], Init: g.Const(0), Next: n})
+			}
+		}
+		q.Costs[i].Value = g.Substitute(held, term.Value)[0]
+	}
 	return q
 }
 

@@ -40,7 +40,7 @@ type Result struct {
 func (e *Engine) Bind(p *graph.Program, size graph.Size, record ...*graph.Node) *Simulation {
 	e = e.For(p)
 	sim := &Simulation{engine: e, plan: p.Partition(record...), size: size, noise: map[*graph.Node]torch.Tensor{}}
-	for _, s := range p.States {
+	for _, s := range sim.plan.States {
 		sim.vars, sim.nexts = append(sim.vars, s.Var), append(sim.nexts, s.Next)
 	}
 	sim.loop = e.backend().Loop(sim.plan, size)
