@@ -54,7 +54,7 @@ type Evaluation struct {
 	ExploitabilityExact  bool     `json:"exploitability_exact,omitempty"`
 
 	// Baseline is the cost of zero control, or of never stopping early, and Gain is Baseline - Cost
-	// on the same noise. They are nil if the baseline is not finite, or the problem has constraints.
+	// on the same noise. They are nil if the baseline is not finite, or breaks a constraint.
 	Baseline       *float64 `json:"baseline,omitempty"`
 	BaselineStderr *float64 `json:"baseline_stderr,omitempty"`
 	Gain           *float64 `json:"gain,omitempty"`

@@ -133,6 +133,7 @@ func TestAcceptUserModels(t *testing.T) {
 			rule := regexp.MustCompile(`# A simple rule: .* --control '(.*)'`).FindSubmatch(r.Problem.Source.Text)[1]
 			ours, simple := evaluated(t, r, 0), evaluated(t, r, 0, string(rule))
 			gain := excess(simple, ours)
+			within(t, "broken constraints", float64(len(result.Broken(ours.Constraints))), 0, 0)
 			t.Logf("ours %.6g, the rule %.6g, zero control %.6g; paired gain over the rule %.3g ± %.2g", ours.Cost.Mean, simple.Cost.Mean, ours.Baseline.Mean, gain.Mean, gain.Stderr)
 			within(t, "gain over zero control, in standard errors", ours.Gain.Mean/ours.Gain.Stderr, 3, math.Inf(1))
 			within(t, "gain over the rule, in standard errors", gain.Mean/gain.Stderr, 3, math.Inf(1))

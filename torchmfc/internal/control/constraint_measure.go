@@ -57,7 +57,7 @@ type gauge struct {
 	jitters []float64
 }
 
-// gauges returns the program to run for the constraints, and three nodes to record for each: see [gauge.add].
+// gauges returns a gauge for each constraint, and three nodes to record for each: see [gauge.add].
 // prices is nil for a feedback that has none.
 func (m *model) gauges(p *graph.Program, prices []*graph.Node) (gauges []*gauge, record []*graph.Node) {
 	g := m.g
@@ -135,14 +135,24 @@ func (u *gauge) reading(tolerance float64) (r result.Constraint, price float64) 
 	return r, price
 }
 
-// measureConstraints runs a program, and returns how well it keeps the constraints. prices may be nil.
-func (m *model) measureConstraints(ctx context.Context, e *plain.Engine, p graph.Program, prices []*graph.Node, limits map[string]settings.Limit,
-	w plain.Weights, size graph.Size, k key.Key,
-) (readings []result.Constraint, err error) {
+// gauged is a program under a feedback, with the scales of its constraints and, if it has any, their prices.
+type gauged struct {
+	program graph.Program
+	prices  []*graph.Node
+	limits  map[string]settings.Limit
+}
+
+func (l *learner) gauged() gauged {
+	return gauged{*l.Lagrangian(), l.multipliers.prices, l.settings.Scales.Limits}
+}
+
+// measureConstraints runs a program, and returns how well it keeps the constraints.
+func (m *model) measureConstraints(ctx context.Context, e *plain.Engine, of gauged, w plain.Weights, size graph.Size, k key.Key) (readings []result.Constraint, err error) {
 	if len(m.Constraints) == 0 {
 		return nil, nil
 	}
-	p.Costs, p.Sampling.Rare, p.Sampling.Stratified = nil, nil, true
+	p, prices, limits := of.program, of.prices, of.limits
+	p.Costs, p.Float64, p.Sampling.Rare, p.Sampling.Stratified = nil, m.open.Float64, nil, true
 	gauges, record := m.gauges(&p, prices)
 	err = e.Record(ctx, &p, w, size, k, record, func(_ *plain.Simulation, r plain.Result) {
 		for i, u := range gauges {
@@ -162,22 +172,27 @@ func (m *model) measureConstraints(ctx context.Context, e *plain.Engine, p graph
 	return readings, nil
 }
 
-// constraints measures the policy's constraints and their prices.
-func (l *learner) constraints(ctx context.Context, e *plain.Engine, w plain.Weights, size graph.Size, k key.Key) ([]result.Constraint, error) {
-	p := *l.Lagrangian()
-	if p.Float64 = l.open.Float64; size.Particles < l.settings.Particles && k.Purpose == key.Validation {
-		p.Sampling.StandsFor = l.settings.Particles
+// addConstraints completes an evaluation. Zero control is no baseline if it breaks a constraint.
+func (m *model) addConstraints(ctx context.Context, e *plain.Engine, v *result.Evaluation, of gauged, w plain.Weights, size graph.Size, seed int64) (err error) {
+	k := key.Key{Seed: seed, Purpose: key.Evaluation}
+	if v.Constraints, err = m.measureConstraints(ctx, e, of, w, size, k); err != nil || v.Constraints == nil {
+		return err
 	}
-	return l.measureConstraints(ctx, e, p, l.multipliers.prices, l.settings.Scales.Limits, w, size, k)
+	size.Populations = min(size.Populations, 16)
+	idle, err := m.measureConstraints(ctx, e, gauged{*m.under(m.bounded(nil)), nil, of.limits}, nil, size, k)
+	if result.Broken(idle) != "" {
+		v.Baseline, v.Gain = nil, nil
+	}
+	return err
 }
 
-// typedConstraints measures the constraints under a feedback that the user typed.
-func (m *model) typedConstraints(ctx context.Context, e *plain.Engine, f feedback, size graph.Size, k key.Key) ([]result.Constraint, error) {
+// addTypedConstraints does the same for a feedback that the user typed.
+func (m *model) addTypedConstraints(ctx context.Context, e *plain.Engine, v *result.Evaluation, f feedback, size graph.Size, seed int64) error {
 	limits, err := m.measureLimits(ctx, e.Session, settings.Settings{Particles: size.Particles})
 	if err != nil {
-		return nil, err
+		return err
 	}
-	return m.measureConstraints(ctx, e, *m.under(f), nil, limits, nil, size, k)
+	return m.addConstraints(ctx, e, v, gauged{*m.under(f), nil, limits}, nil, size, seed)
 }
 
 // check returns what measures the constraints after a round, or nil if there are none. Common noise needs many
@@ -191,7 +206,9 @@ func (l *learner) check() method.Check {
 		particles = min(particles, 4*l.fewestParticles())
 	}
 	size := l.sizeFor(particles, evaluationWork/8/l.networkCost(), 16)
+	of := l.gauged()
+	of.program.Sampling.StandsFor = l.settings.Particles
 	return func(ctx context.Context, e *plain.Engine, w plain.Weights, k key.Key) ([]result.Constraint, error) {
-		return l.constraints(ctx, e, w, size, k)
+		return l.measureConstraints(ctx, e, of, w, size, k)
 	}
 }

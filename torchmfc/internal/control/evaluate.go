@@ -79,7 +79,7 @@ func (l *learner) Evaluate(ctx context.Context, e *plain.Engine, w plain.Weights
 	size.Populations = cmp.Or(size.Populations, l.sizeFor(size.Particles, l.evaluationWork()/l.networkCost(), evaluationPopulations).Populations)
 	v, err := l.evaluate(ctx, e, l.feedback, w, size, l.embedding.fixedSize, seed)
 	if err == nil {
-		v.Constraints, err = l.constraints(ctx, e, w, size, key.Key{Seed: seed, Purpose: key.Evaluation})
+		err = l.addConstraints(ctx, e, v, l.gauged(), w, size, seed)
 	}
 	if err == nil && !l.game && v.Gain != nil && v.Gain.Mean < 0 {
 		zerolog.Ctx(ctx).Warn().Msg("the policy costs more than zero control; if training is complete, try a lower --learning-rate, more --populations, or bounds on the controls")
@@ -115,7 +115,7 @@ func (m *model) simulate(ctx context.Context, e *plain.Engine, assignments []str
 	}
 	v, err := m.evaluate(ctx, e, f, nil, size, false, seed)
 	if err == nil {
-		v.Constraints, err = m.typedConstraints(ctx, e, f, size, key.Key{Seed: seed, Purpose: key.Evaluation})
+		err = m.addTypedConstraints(ctx, e, v, f, size, seed)
 	}
 	return v, err
 }
@@ -177,7 +177,7 @@ func (m *model) evaluate(ctx context.Context, e *plain.Engine, f feedback, w pla
 		return nil, err
 	}
 	idle := samples.Total()
-	if baseline := result.Estimated(idle); converged && graph.Finite(baseline.Mean) && len(idle) == len(v.Samples) && len(m.Constraints) == 0 {
+	if baseline := result.Estimated(idle); converged && graph.Finite(baseline.Mean) && len(idle) == len(v.Samples) {
 		floats.Sub(idle, v.Samples)
 		v.Baseline, v.Gain = &baseline, new(result.Estimated(idle))
 	}

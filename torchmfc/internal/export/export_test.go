@@ -180,7 +180,7 @@ func TestNumPyReadsCommonStatesDrawsAndSeries(t *testing.T) {
 	got := trajectories(t, trained(t, "ev-fleet", torchmfc.TrainOptions{Settings: torchmfc.Settings{Particles: 6, Iterations: 3}}), graph.Size{}, map[string][]int{
 		"t": {steps + 1}, "soc": {steps + 1, 1, 6}, "shock": {steps + 1, 1}, "capacity": {1, 6}, "u": {steps, 1, 6},
 		"report.load": {steps, 1}, "report.ready": {steps + 1, 1},
-		"cost.energy": {1}, "cost.wear": {1}, "cost.overload": {1}, "cost.shortfall": {1},
+		"cost.energy": {1}, "cost.wear": {1}, "price.feeder": {steps, 1}, "cost.shortfall": {1},
 	})
 	for step, load := range got["report.load"].Values {
 		if want := floats.Sum(got["u"].Values[6*step:][:6]) / 6; math.Abs(load-want) > 1e-5 {

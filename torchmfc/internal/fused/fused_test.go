@@ -127,6 +127,10 @@ func games() []trial {
 
 func TestGames(t *testing.T) { agree(t, emulated(emulator.T4, 0, true), games()...) }
 
+func TestConstraints(t *testing.T) {
+	agree(t, emulated(emulator.T4, 0, true), trial{problem: "testdata/limits.toml", populations: 3, settings: settings.Settings{Particles: 21}})
+}
+
 func TestStopping(t *testing.T) { agree(t, emulated(emulator.T4, 0, true), stoppings()...) }
 
 // everything is what a card is given in full.

@@ -4,8 +4,12 @@ import (
 	"github.com/torchmfc/torchmfc/torchmfc/internal/result"
 )
 
-// margin is the share of its tolerance within which a violation must be, so that it holds on other noise too.
-const margin = 0.75
+const (
+	// margin is the share of its tolerance within which a violation must be, so that it holds on other noise too.
+	margin = 0.75
+	// A round counts twice if it leaves a violation of over far tolerances.
+	far = 8
+)
 
 // strained returns how many rounds have ended with each constraint unmet, by name. It is nil in a trial.
 func (r *run) strained() map[string]int {
@@ -15,7 +19,9 @@ func (r *run) strained() map[string]int {
 	counts := map[string]int{}
 	for _, round := range r.checks {
 		for _, c := range round {
-			if c.Violation > margin*c.Tolerance {
+			if c.Violation > far*c.Tolerance {
+				counts[c.Name] += 2
+			} else if c.Violation > margin*c.Tolerance {
 				counts[c.Name]++
 			}
 		}
