@@ -117,3 +117,13 @@ report.level = "x"`, 190)
 	}
 	within(t, "the rate over that which holds the steady state", actions["r"][0]/(-0.5*steady), 0.97, 1.03)
 }
+
+// A cake of size x^10 shrinks for ever, and so tells the time. Under log utility the best share to eat is 1 - exp(-discount) at every step.
+func TestAShrinkingStateDoesNotRevealTheEndOfTheStretch(t *testing.T) {
+	run := briefly(t, `time = { horizon = inf, dt = 1, discount = 0.4, stretch = 20 }
+state.x = { init = 1, next = "x*(1 - share)^0.1" }
+control.share = { min = 0.01, max = 0.99 }
+cost.running = "-log(share) - 10*log(x)"
+report.eaten = "share"`, 190)
+	within(t, "long-run share over the best", run.Result().LongRun[0].Mean/(1-math.Exp(-0.4)), 0.95, 1.05)
+}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/rs/zerolog"
 
@@ -93,7 +94,6 @@ func (m *model) longRun(ctx context.Context, e *plain.Engine, f feedback, w plai
 		open.Costs = append(open.Costs, graph.Term{Value: g.Mul(series.Value, m.Weight)})
 	}
 	program := open.Substitute(g, f)
-	size.Populations = max(size.Populations/4, 16)
 	var moving []string
 	for _, stretches := range []int{3, 12} {
 		steps := max(min(stretches*open.Steps, problem.MaxSteps), open.Steps)
@@ -104,7 +104,8 @@ func (m *model) longRun(ctx context.Context, e *plain.Engine, f feedback, w plai
 		}
 		long := over(0)
 		long.Costs = slices.Concat(long.Costs, over(2).Costs, over(3).Costs)
-		samples, err := e.Measure(ctx, long, w, size, k)
+		// Each try takes half the work of the cost's measurement, if that leaves enough populations.
+		samples, err := e.Measure(ctx, long, w, graph.Size{Populations: max(size.Populations/stretches/2, 8), Particles: size.Particles}, k)
 		if err != nil {
 			return nil, err
 		}
@@ -139,20 +140,62 @@ func (l *learner) seesAll() bool {
 	return !blind && l.varsOf(problem.Constant) == nil && !plain.Coupled(l.open)
 }
 
-// evenlyWeighted returns a program with the same costs, in whose gradient late steps count as much as early ones.
+// farSteps returns the number of first steps, from which the end of the stretch is too far to matter.
+func (m *model) farSteps() int {
+	return max(m.open.Steps-int(math.Ceil(lookahead/-math.Log(m.source.StepDiscount()))), m.open.Steps/2)
+}
+
+// stationary returns a program with the same costs, whose gradient is that for a problem with no horizon.
+func (l *learner) stationary(p *graph.Program) *graph.Program {
+	if !l.Endless {
+		return p
+	}
+	if l.exact == nil { // the gap to an exact optimum is right at every step
+		p = l.unaware(p)
+	}
+	if l.seesAll() {
+		p = l.evenlyWeighted(p)
+	}
+	return p
+}
+
+// unaware lets the policy learn nothing from the steps near the end of the stretch. A state that keeps growing or shrinking
+// tells the time, and the policy would learn to spend everything there.
+//
+// The gradient must still pass through the feedback to the earlier steps. So it is scaled down where it enters a network,
+// which hides it from the weights, and up again where it leaves.
+func (l *learner) unaware(p *graph.Program) *graph.Program {
+	const faint = 0x1p-20
+	g, far := l.g, l.farSteps()
+	down := g.Table(graph.Time, 1, slices.Concat(slices.Repeat([]float64{1}, far), slices.Repeat([]float64{faint}, p.Steps-far+1)))
+	states, outputs := feedback{}, feedback{}
+	for _, s := range p.States {
+		if !l.isRegime(s.Var) {
+			states[s.Var] = l.withGradientOf(s.Var, g.Div(s.Var, down))
+		}
+	}
+	for _, n := range graph.Order(p.Roots()...) {
+		net := n
+		if n.Op == graph.Pick {
+			net = n.Args[0]
+		}
+		if n.Width == 1 && net.Op == graph.Dense && slices.ContainsFunc(networkNames[:problem.Constant], func(name string) bool {
+			return strings.HasPrefix(net.Nets[0].Name, l.prefix+name)
+		}) {
+			output := g.Substitute(states, n)[0]
+			outputs[n] = l.withGradientOf(output, g.Mul(output, down))
+		}
+	}
+	return p.Substitute(g, outputs)
+}
+
+// evenlyWeighted makes late steps count as much as early ones in the gradient.
 //
 // Under the discount alone, training would hardly see the steady state. But the best stationary policy is also the best
 // from any later state on. So the first steps all get one weight, and the discount damps the gradient that passes from
 // one to the next. Each of them then has the gradient of the discounted cost that begins there.
 func (l *learner) evenlyWeighted(p *graph.Program) *graph.Program {
-	if !l.Endless || !l.seesAll() {
-		return p
-	}
-	g, factor := l.g, l.source.StepDiscount()
-	even := p.Steps - int(math.Ceil(lookahead/-math.Log(factor)))
-	if even <= 0 {
-		return p
-	}
+	g, factor, even := l.g, l.source.StepDiscount(), l.farSteps()
 	weights := slices.Concat(slices.Repeat([]float64{1}, even), l.source.Weights(p.Steps-even))
 	for n := range weights { // the sum stays that of the discount's weights
 		weights[n] /= 1 + float64(even)*(1-factor)

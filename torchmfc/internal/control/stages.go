@@ -20,7 +20,7 @@ func (l *learner) paperSchedule() method.Schedule {
 	} else if l.exact != nil {
 		trained = l.program
 	}
-	trained, scored = l.augmented(trained, map[string]int{}), l.merit(scored, map[string]int{})
+	trained, scored = l.stationary(l.augmented(trained, map[string]int{})), l.merit(scored, map[string]int{})
 	return method.Fixed(method.Stage{
 		Name: "train", Keep: keep, Train: method.Sample{Program: trained, Size: graph.Size{Populations: s.Populations, Particles: s.Particles}},
 		Validation: method.Sample{Program: scored, Size: l.sizeFor(s.Particles, validationWork/l.networkCost(), 16), Offset: l.offset()},
@@ -84,7 +84,7 @@ func (l *learner) search() *search.Search {
 				size.Populations = max(size.Populations/16, l.scenarios(size.Particles))
 			}
 			trained, scored := l.programs(r.Index, sampling)
-			trained = l.evenlyWeighted(l.estimated(l.augmented(trained, r.Strained), batch.Particles))
+			trained = l.stationary(l.estimated(l.augmented(trained, r.Strained), batch.Particles))
 			trained, scored = l.confined(trained, r.Index), l.confined(scored, r.Index)
 			if r.Screening {
 				trained = trained.Substitute(l.g, leaning)
