@@ -20,7 +20,9 @@ func (l *learner) trained(open *graph.Program) *graph.Program {
 	case !l.game:
 		return open.Substitute(l.g, l.withLogit())
 	case l.exact == nil:
-		return l.apportioned(open).Held(l.g, l.withLogit())
+		held := l.apportioned(open).Held(l.g, l.withLogit())
+		held.Sampling.Mirrored = true
+		return held
 	}
 	held := open.Held(l.g, nil)
 	held.Costs = []graph.Term{{Name: "excess", Value: l.equilibrium.Excess(l.g)}}
@@ -28,7 +30,7 @@ func (l *learner) trained(open *graph.Program) *graph.Program {
 }
 
 // atRest is the move of a round that ends a game's training, as a share of the policy's size.
-const atRest = 0.02
+const atRest = 0.015
 
 // fingerprint sums the controls, in their scales, with a random factor for each particle and step.
 func (l *learner) fingerprint(r search.Round) method.Sample {

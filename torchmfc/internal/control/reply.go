@@ -67,6 +67,7 @@ func (m *model) exploitability(ctx context.Context, e *plain.Engine, train metho
 	found.Stage = func(r search.Round) method.Stage {
 		stage, open := planned(r), *cmp.Or(l.smoothed(s.Scales.Margins, r.Index), l.open)
 		stage.Train.Program, stage.Validation.Program, stage.Trainable = loss(&open), measured, trainable
+		stage.Train.Program.Sampling.Mirrored = true
 		if !excess.Is(0) {
 			open.Costs = []graph.Term{{Name: "beyond the bounds", Value: excess}}
 			penalty, _ := open.Twins(l.g, f, reply)

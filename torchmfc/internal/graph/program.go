@@ -24,6 +24,9 @@ type Sampling struct {
 	// StandsFor, if it is more than the batch's particles, has their own noise average out in each population
 	// as it would in a population of that many.
 	StandsFor int
+	// Mirrored has the second half of the populations repeat the first, with the opposite normal draws at each step.
+	// The samples are then not independent, so it serves only for gradients.
+	Mirrored bool
 	// Rare are made to happen in every batch, and the populations are weighted so that no mean changes.
 	Rare []RareEvent
 }

@@ -34,6 +34,7 @@ func (sim *Simulation) Draw(k key.Key) {
 	}
 	for n, values := range common {
 		sim.noise[n].Load(values)
+		sim.mirror(n)
 	}
 	sim.DrawOwn(k)
 }
@@ -56,6 +57,24 @@ func (sim *Simulation) DrawOwn(k key.Key) {
 				sim.engine.Inference(func() { shrinkMean(buffer, float64(particles), float64(whole)) })
 			}
 		}
+		if n.Axes.Has(graph.Particle) {
+			sim.mirror(n)
+		}
+	}
+}
+
+// mirror carries out [graph.Sampling.Mirrored] for one noise. It leaves the uniform draws of a step or of a whole population
+// independent, since rare events are made of them.
+func (sim *Simulation) mirror(n *graph.Node) {
+	half, sign := sim.size.Populations/2, 1.0
+	if n.Axes.Has(graph.Time) {
+		sign = -1
+	}
+	if sim.plan.Sampling.Mirrored && half > 0 && (n.Law == graph.Normal || n.Axes == graph.Population|graph.Particle) {
+		draws := sim.noise[n]
+		sim.engine.Inference(func() {
+			draws.Narrow(populationDim, half, half).CopyFrom(draws.Narrow(populationDim, 0, half).MulScalar(sign))
+		})
 	}
 }
 
