@@ -51,6 +51,13 @@ func Rescale(ctx context.Context, e *plain.Engine, train method.Trainer, p *prob
 			next.Scales, stretched = m.stretched(s.Scales, 4), true
 		}
 	}
+	if !s.Game() && m.Exit == nil {
+		scales, err := *s.Scales, error(nil)
+		if scales.Far, err = m.survey(ctx, e, s); err != nil {
+			return s, err
+		}
+		s.Scales = &scales
+	}
 	if complete := embeddings[s.Embedding].complete; complete != nil {
 		s.Box = requested.Box
 		return s, complete(m, &s)

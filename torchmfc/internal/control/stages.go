@@ -60,7 +60,7 @@ func (l *learner) search() *search.Search {
 	s, cost := l.settings, l.networkCost()
 	sampling, leaning := l.sampling(s.Particles), l.leaning()
 	found := &search.Search{
-		First: l.firstBatch(), Grow: l.grow, Kinds: l.temper(l.kinds(1.5)), Rate: s.LearningRate, Gain: s.Scales.Cost, Iterations: s.Iterations, Budget: s.Budget, Aim: 3e-5,
+		First: l.firstBatch(), Grow: l.grow, Kinds: l.withFarStart(l.temper(l.kinds(1.5))), Rate: s.LearningRate, Gain: s.Scales.Cost, Iterations: s.Iterations, Budget: s.Budget, Aim: 3e-5,
 		Leaning: len(leaning) > 0,
 		Work: func(batch graph.Size) float64 {
 			return iterationWork + stepWork*float64(l.open.Steps) + float64(batch.Populations)*l.work(batch.Particles+populationWork)*cost

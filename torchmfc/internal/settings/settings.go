@@ -87,6 +87,8 @@ type Scales struct {
 	Level float64 `json:"level,omitempty"`
 	// Relaxation has the factor on each part of the cost with which training begins, if any is a stiff penalty.
 	Relaxation []float64 `json:"relaxation,omitempty"`
+	// Far has the constant controls, less their resting values, of a distant valley of the cost, if there is one.
+	Far map[string]float64 `json:"far,omitempty"`
 	// Margins has the spread between the two sides of each comparison that the controls can move.
 	Margins []float64 `json:"margins,omitempty"`
 	// Limits has the scales of each constraint, by its name.
