@@ -135,9 +135,9 @@ func readStates(path string, in io.Reader, names []string) (torchmfc.Columns, er
 }
 
 func writeColumns(w io.Writer, names []string, columns torchmfc.Columns) error {
-	records := [][]string{names}
-	for row := range columns[names[0]] {
-		record := make([]string, len(names))
+	out, record := csv.NewWriter(w), make([]string, len(names))
+	err := out.Write(names)
+	for row := 0; row < len(columns[names[0]]) && err == nil; row++ {
 		for i, name := range names {
 			v, bits := columns[name][row], 32
 			if float64(float32(v)) != v { // the problem needs float64
@@ -145,7 +145,8 @@ func writeColumns(w io.Writer, names []string, columns torchmfc.Columns) error {
 			}
 			record[i] = strconv.FormatFloat(v, 'g', -1, bits)
 		}
-		records = append(records, record)
+		err = out.Write(record)
 	}
-	return fault.Storage.Wrap(csv.NewWriter(w).WriteAll(records))
+	out.Flush()
+	return fault.Storage.Wrap(out.Error())
 }

@@ -9,6 +9,8 @@ import (
 	"maps"
 	"slices"
 
+	"gonum.org/v1/gonum/floats"
+
 	"github.com/torchmfc/torchmfc/torchmfc/internal/engine"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/method"
@@ -98,13 +100,58 @@ func (d *Policy) Summarise(e *plain.Engine, w plain.Weights, step int, inputs Va
 			nodes[i] = n.Args[0]
 		}
 	}
-	e = e.For(d.program)
+	if e = e.For(d.program); inputs.size() > agentsAtOnce {
+		inputs = withMeans(e, w, step, inputs, nodes)
+	}
 	e.Inference(func() {
 		for i, t := range e.Evaluate(step, upload(e, inputs), w, nodes...) {
 			p.Summary[d.Summary[i]] = t.Float64s()
 		}
 	})
 	return p
+}
+
+// agentsAtOnce bounds the memory of a network's hidden layers.
+const agentsAtOnce = 1 << 14
+
+// withMeans returns a large population's inputs with the means that the roots read, each computed in blocks of members.
+// It leaves out a mean of something that itself needs all members at once.
+func withMeans(e *plain.Engine, w plain.Weights, step int, inputs Values, roots []*graph.Node) Values {
+	count, values := inputs.size(), maps.Clone(inputs)
+	known := func(n *graph.Node) bool { return values[n] != nil }
+	needsAll := func(n *graph.Node) bool {
+		return !known(n) && !n.Op.Elementwise() && n.Op != graph.Dense && n.Op != graph.Pick && slices.ContainsFunc(n.Inputs(), own)
+	}
+	for _, n := range graph.Until(known, roots...) {
+		if n.Op != graph.Mean || slices.ContainsFunc(graph.Until(known, n.Args...), needsAll) {
+			continue
+		}
+		read, mean := Values{}, make([]float64, n.Width)
+		for _, a := range graph.Until(known, n) {
+			if known(a) {
+				read[a] = values[a]
+			}
+		}
+		for first := 0; first < count; first += agentsAtOnce {
+			last := min(first+agentsAtOnce, count)
+			e.Inference(func() {
+				floats.AddScaled(mean, float64(last-first)/float64(count), e.Evaluate(step, upload(e, read.part(first, last)), w, n)[0].Float64s())
+			})
+		}
+		values[n] = mean
+	}
+	return values
+}
+
+// part returns the values of some of the agents, with those that all share.
+func (v Values) part(first, last int) Values {
+	part := maps.Clone(v)
+	for n, column := range v {
+		if own(n) {
+			part[n] = column[first:last]
+		}
+	}
+	return part
 }
 
 // upload lays agents along the particles' axis, and partners along the width.
@@ -134,18 +181,14 @@ func (v Values) size() int {
 func (d *Policy) Act(e *plain.Engine, w plain.Weights, step int, agents Values, p Population) [][]float64 {
 	const pairsAtOnce = 1 << 22
 	count, results := agents.size(), make([][]float64, len(d.outputs))
-	block := count
+	block := agentsAtOnce
 	if len(d.pairs) > 0 {
 		block = max(1, pairsAtOnce/p.Summary.size())
 	}
 	e, selves := e.For(d.program), d.selves(agents, p)
 	for first := 0; first < count; first += block {
 		last, values := min(first+block, count), maps.Clone(p.Summary)
-		for n, column := range agents {
-			if values[n] = column; own(n) {
-				values[n] = column[first:last]
-			}
-		}
+		maps.Copy(values, agents.part(first, last))
 		e.Inference(func() {
 			tensors := upload(e, values)
 			for _, n := range d.pairs {
@@ -156,7 +199,7 @@ func (d *Policy) Act(e *plain.Engine, w plain.Weights, step int, agents Values, 
 				if len(column) == 1 {
 					column = slices.Repeat(column, last-first)
 				}
-				results[i] = append(results[i], column...)
+				results[i] = append(slices.Grow(results[i], count-first), column...)
 			}
 		})
 	}

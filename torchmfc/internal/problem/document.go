@@ -1,8 +1,10 @@
 package problem
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"regexp"
 	"slices"
@@ -109,8 +111,10 @@ func (e *entry) flag() bool {
 
 // decodeText turns UTF-8, or UTF-16 with a byte-order mark, into text with Unix line ends.
 func decodeText(data []byte) (string, error) {
-	decoded, _, err := transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), data)
-	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(decoded)), err
+	var text strings.Builder
+	text.Grow(len(data))
+	_, err := io.Copy(&text, transform.NewReader(bytes.NewReader(data), unicode.BOMOverride(unicode.UTF8.NewDecoder())))
+	return strings.ReplaceAll(strings.ReplaceAll(text.String(), "\r\n", "\n"), "\r", "\n"), err
 }
 
 const maxLines = 10_000

@@ -5,6 +5,10 @@ import (
 	"encoding/hex"
 	"fmt"
 	"io"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/torchmfc/torchmfc/torchmfc/internal/formula"
 )
@@ -15,7 +19,8 @@ func (p *Problem) Identity() string { return p.identity }
 
 func (l *loader) hash() string {
 	h := sha256.New()
-	fmt.Fprintln(h, l.Kind, l.Steps, l.Params, l.contents)
+	fmt.Fprintf(h, "%v %v %v ", l.Kind, l.Steps, l.Params)
+	writeContents(h, l.contents)
 	if l.Control != nil {
 		fmt.Fprintln(h, l.Control.Horizon)
 		if l.Control.Discount != 0 {
@@ -38,6 +43,25 @@ func (l *loader) hash() string {
 		}
 	}
 	return hex.EncodeToString(h.Sum(nil))
+}
+
+// writeContents writes what fmt.Fprintln would, which stored identities rest on, without holding it all in memory.
+func writeContents(w io.Writer, contents map[string][]float64) {
+	fmt.Fprint(w, "map[")
+	for i, name := range slices.Sorted(maps.Keys(contents)) {
+		text := fmt.Appendf(nil, "%s%s:[", strings.Repeat(" ", min(i, 1)), name)
+		for j, v := range contents[name] {
+			if j > 0 {
+				text = append(text, ' ')
+			}
+			if text = strconv.AppendFloat(text, v, 'g', -1, 64); len(text) > 1<<12 {
+				fmt.Fprintf(w, "%s", text)
+				text = text[:0]
+			}
+		}
+		fmt.Fprintf(w, "%s]", text)
+	}
+	fmt.Fprintln(w, "]")
 }
 
 func writeCanonical(w io.Writer, e *entry) {

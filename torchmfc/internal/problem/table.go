@@ -26,7 +26,11 @@ type Table struct {
 	headerLine int
 	confirmed  bool     // a row of numbers fits under the header
 	above      []record // the lines above the header
-	rows       []record
+	rows       []storedRow
+	// The cells of the rows stand back to back in text. Cell i is text[bounds[i]:bounds[i+1]].
+	// A string and a slice for each would take many times the file's size.
+	text   string
+	bounds []uint32
 	// blankLine is the first empty line between the rows, or 0. In a file of one column it is a blank cell.
 	blankLine int
 
@@ -38,6 +42,27 @@ type Table struct {
 type record struct {
 	line  int
 	cells []string // trimmed, and without the empty ones at the end
+}
+
+// storedRow is a row as its line, and the indices of its cells.
+type storedRow struct{ line, first, count uint32 }
+
+// cellAt returns a cell of a row. It is empty beyond the row's end.
+func (t *Table) cellAt(row, column int) string {
+	r := t.rows[row]
+	if column >= int(r.count) {
+		return ""
+	}
+	i := int(r.first) + column
+	return t.text[t.bounds[i]:t.bounds[i+1]]
+}
+
+func (t *Table) record(row int) record {
+	r := record{int(t.rows[row].line), make([]string, t.rows[row].count)}
+	for i := range r.cells {
+		r.cells[i] = t.cellAt(row, i)
+	}
+	return r
 }
 
 // headLines is how many lines at the top of a file decide its separator and its header.
@@ -64,7 +89,7 @@ func ReadTable(name string, data []byte) (*Table, error) {
 	if err := t.readRows(text); err != nil {
 		return nil, err
 	}
-	if last := len(t.rows) - 1; last > 0 && slices.ContainsFunc(t.rows[last].cells, summary.MatchString) {
+	if last := len(t.rows) - 1; last > 0 && slices.ContainsFunc(t.record(last).cells, summary.MatchString) {
 		return nil, t.errorAt(last, "the last row looks like a summary of the others; remove it")
 	}
 	return t, nil
@@ -82,11 +107,12 @@ func (t *Table) splitsBetterThan(earlier *Table) bool {
 	return t.confirmed || t.Header == nil || t.width > earlier.width
 }
 
-// records yields the lines that hold something. It ends after an error.
+// records yields the lines that hold something. It ends after an error. A record's slice of cells is valid until the next one.
 func (t *Table) records(text string) iter.Seq2[record, error] {
 	return func(yield func(record, error) bool) {
 		r := csv.NewReader(strings.NewReader(text))
 		r.Comma, r.FieldsPerRecord, r.TrimLeadingSpace = t.separator, -1, t.separator != '\t'
+		r.ReuseRecord = true
 		for {
 			cells, err := r.Read()
 			if err != nil {
@@ -111,6 +137,7 @@ func (t *Table) findHeader(text string) {
 		if err != nil || len(head) == headLines { // readRows reports the error
 			break
 		}
+		row.cells = slices.Clone(row.cells)
 		numbers, fits := hasNumber(row), len(row.cells) <= len(t.Header)
 		if numbers && fits && !isComment(row) {
 			t.confirmed = true
@@ -130,7 +157,10 @@ func (t *Table) findHeader(text string) {
 }
 
 func (t *Table) readRows(text string) error {
-	t.rows = make([]record, 0, min(strings.Count(text, "\n")+1, maxRows/4))
+	var cells strings.Builder
+	cells.Grow(len(text))
+	lines := strings.Count(text, "\n") + 1
+	t.rows, t.bounds = make([]storedRow, 0, lines), make([]uint32, 1, 1+lines+strings.Count(text, string(t.separator)))
 	previous := t.headerLine
 	for row, err := range t.records(text) {
 		if err != nil {
@@ -148,8 +178,13 @@ func (t *Table) readRows(text string) error {
 		if t.Header != nil && len(row.cells) > t.width {
 			return t.widthError(row)
 		}
-		t.rows = append(t.rows, row)
+		t.rows = append(t.rows, storedRow{uint32(row.line), uint32(len(t.bounds) - 1), uint32(len(row.cells))})
+		for _, cell := range row.cells {
+			cells.WriteString(cell)
+			t.bounds = append(t.bounds, uint32(cells.Len()))
+		}
 	}
+	t.text = cells.String()
 	if t.blankLine == 0 && strings.HasSuffix(strings.TrimSpace(text), "\n\"\"") { // as pandas writes a missing value
 		t.blankLine = previous + 1
 	}
@@ -243,7 +278,11 @@ func (t *Table) named(name string) (*tableColumn, error) {
 	case t.Header == nil:
 		return nil, t.noHeader()
 	}
-	for _, row := range slices.Concat(t.above, t.rows[:min(len(t.rows), headLines)]) {
+	head := slices.Clone(t.above)
+	for row := range min(len(t.rows), headLines) {
+		head = append(head, t.record(row))
+	}
+	for _, row := range head {
 		if findColumns(row.cells, name) != nil && !hasNumber(row) {
 			return nil, t.extraHeaders(row)
 		}

@@ -19,12 +19,7 @@ type tableColumn struct {
 
 func (c *tableColumn) String() string { return fmt.Sprintf("column %#v", c.label) }
 
-func (c *tableColumn) cell(row int) string {
-	if cells := c.rows[row].cells; c.index < len(cells) {
-		return cells[c.index]
-	}
-	return ""
-}
+func (c *tableColumn) cell(row int) string { return c.cellAt(row, c.index) }
 
 // isBlank reports whether a cell stands for a missing value, as "", "-", "." and "N/A" do.
 func isBlank(cell string) bool { return !strings.ContainsAny(cell, "0123456789") }
@@ -42,9 +37,12 @@ var otherMark = map[string]string{".": ",", ",": "."}
 
 // inDoubt returns the mark of a number such as 1,234 or 11.843, which may be of either kind, and "" for any other cell.
 func inDoubt(cell string) string {
+	if i := len(cell) - 4; i < 1 || cell[i] != '.' && cell[i] != ',' {
+		return ""
+	}
 	cell = strings.TrimLeft(cell, "-+−")
 	i := len(cell) - 4
-	if i < 1 || i > 3 || cell[i] != '.' && cell[i] != ',' || cell[0] == '0' || !allDigits(cell[:i]) || !allDigits(cell[i+1:]) {
+	if i < 1 || i > 3 || cell[0] == '0' || !allDigits(cell[:i]) || !allDigits(cell[i+1:]) {
 		return ""
 	}
 	return cell[i : i+1]
@@ -83,9 +81,9 @@ func shownMarks(cell string) marks {
 
 // firstMarks returns the first marks in the table that are wanted.
 func (t *Table) firstMarks(wanted func(marks) bool) marks {
-	for _, row := range t.rows {
-		for _, cell := range row.cells {
-			if m := shownMarks(cell); m.decimal != "" && wanted(m) {
+	for row, stored := range t.rows {
+		for column := range int(stored.count) {
+			if m := shownMarks(t.cellAt(row, column)); m.decimal != "" && wanted(m) {
 				return m
 			}
 		}
