@@ -61,7 +61,10 @@ type Engine struct {
 }
 
 // With calls f with an engine, and frees all its tensors afterwards. f must stay on its goroutine.
-func With(ctx context.Context, o Options, f func(*Engine) error) error {
+func With(ctx context.Context, o Options, f func(*Engine) error) error { return with(ctx, o, 1, f) }
+
+// with is [With] for one of so many engines that share the machine's memory.
+func with(ctx context.Context, o Options, sharers int, f func(*Engine) error) error {
 	if err := o.Check(); err != nil {
 		return err
 	}
@@ -81,14 +84,14 @@ func With(ctx context.Context, o Options, f func(*Engine) error) error {
 		}
 		s.UseDevice(device)
 		e.Engine = &plain.Engine{Session: s, Options: torch.Options{Device: device}}
-		e.Backend = e.chooseBackend(ctx, o.Engine)
+		e.Backend = e.chooseBackend(ctx, o.Engine, sharers)
 		defer e.Backend.Close()
 		return f(e)
 	})
 	return adviseOnMemory(e.blameKernels(err))
 }
 
-func (e *Engine) chooseBackend(ctx context.Context, requested string) plain.Backend {
+func (e *Engine) chooseBackend(ctx context.Context, requested string, sharers int) plain.Backend {
 	if requested != Plain && requested != Native {
 		if e.kernels = e.newFused(ctx, requested == Fused); e.kernels != nil {
 			return e.kernels
@@ -98,7 +101,7 @@ func (e *Engine) chooseBackend(ctx context.Context, requested string) plain.Back
 		return plain.Reference
 	}
 	memory, _ := hostMemory(os.DirFS("/"))
-	return cpu.New(e.Session, memory)
+	return cpu.New(e.Session, memory/float64(sharers))
 }
 
 func chooseDevice(ctx context.Context, s *torch.Session, o Options) (torch.Device, error) {
@@ -132,8 +135,9 @@ func (e *Engine) Fork(ctx context.Context) func(threads int, f func(*plain.Engin
 	if e.Options.Device.IsCUDA() || e.kernels != nil {
 		return nil
 	}
-	quiet, name := zerolog.Nop().WithContext(ctx), e.Name()
+	quiet, name, all := zerolog.Nop().WithContext(ctx), e.Name(), e.Session.Threads()
 	return func(threads int, f func(*plain.Engine) error) error {
-		return With(quiet, Options{Device: string(torch.CPU), Engine: name, Threads: threads}, func(forked *Engine) error { return f(forked.Engine) })
+		o := Options{Device: string(torch.CPU), Engine: name, Threads: threads}
+		return with(quiet, o, max(all/threads, 1), func(forked *Engine) error { return f(forked.Engine) })
 	}
 }

@@ -9,28 +9,44 @@ import (
 	"github.com/torchmfc/torchmfc/torchmfc/internal/cpu"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/fault"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/plain"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/torch"
 )
 
 // The bytes that libtorch and the batches of an evaluation take, whatever the problem.
 const hostOverhead, gpuOverhead = 160 << 20, 512 << 20
 
-// checkpointCopies is how many times the host holds each weight while it reads out and encodes a checkpoint.
-const checkpointCopies = 8
+// weightCopies is how many times the host holds each weight: for training, and while it reads out and encodes a checkpoint.
+const weightCopies = 14
 
-// Needs estimates the bytes that this process takes on its device to train a program from so many starts at once.
+// moveBytes is what the host takes for each listed pair of a sparse pair term, apart from the rollouts.
+const moveBytes = 60
+
+// Needs estimates the bytes that this process takes on its device to train a program from so many starts. With threads
+// to spare each start has an engine of its own, and otherwise they take turns on one.
 func (e *Engine) Needs(p *graph.Program, size graph.Size, starts int) float64 {
 	bytes, copies := e.Memory(p, size), float64(max(starts, 1))
 	if e.Options.Device.IsCUDA() {
 		return gpuOverhead + copies*bytes
 	}
+	engines := min(copies, float64(e.Session.Threads()))
 	limit, _ := hostMemory(os.DirFS("/"))
-	activations := new(plain.Engine).Memory(p, size) - bytes
-	for _, w := range graph.Weights(p.Roots()...) {
-		bytes += checkpointCopies * 4 * float64(w.Size())
+	limit /= engines
+	weights := 4 * float64(graph.TotalSize(graph.Weights(p.Roots()...)))
+	perStart, perEngine, native := 0.0, 0.0, false
+	if e.Name() == Native {
+		perStart, perEngine, native = cpu.Memory(p, size, limit)
 	}
-	return hostOverhead + copies*(bytes+min(activations, cpu.Kept(limit)))
+	if !native {
+		activations := e.Bare().Memory(p, size) - bytes
+		perEngine = bytes + min(activations, cpu.Kept(limit))
+	}
+	moves := 0
+	for _, n := range graph.Find(graph.Pair, p.Roots()...) {
+		if n.Pairs.Sparse() {
+			moves += len(n.Pairs.Partner)
+		}
+	}
+	return hostOverhead + moveBytes*float64(moves) + copies*(perStart+weightCopies*weights) + engines*perEngine
 }
 
 // Fits returns a [fault.Device] error if the bytes exceed the card's memory or, on the CPU, the

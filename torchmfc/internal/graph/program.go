@@ -40,6 +40,18 @@ type RareEvent struct {
 // Size is the shape of a batch.
 type Size struct{ Populations, Particles int }
 
+// Count returns how many values a scalar with the given axes has at one step.
+func (s Size) Count(axes Axes) float64 {
+	count := 1.0
+	if axes.Has(Population) {
+		count *= float64(s.Populations)
+	}
+	if axes.Has(Particle) {
+		count *= float64(s.Particles)
+	}
+	return count
+}
+
 // State is a scalar that is carried from step to step.
 type State struct {
 	Var  *Node // a Variable with the axes Own or Common
@@ -113,6 +125,18 @@ func (p *Program) Nexts() (nodes []*Node) {
 // paths that a gradient takes.
 func (p *Program) Upstream(gradient bool, roots ...*Node) map[*Node]bool {
 	return set(walk(roots, p.causes(gradient)))
+}
+
+// Downstream marks the nodes of the program that depend on one of the sources, at this step or an earlier one. With
+// gradient set, it follows only the paths that a gradient takes.
+func (p *Program) Downstream(gradient bool, sources ...*Node) map[*Node]bool {
+	causes, readers := p.causes(gradient), map[*Node][]*Node{}
+	for _, n := range All(p.Roots()...) {
+		for _, cause := range causes(n) {
+			readers[cause] = append(readers[cause], n)
+		}
+	}
+	return set(walk(sources, func(n *Node) []*Node { return readers[n] }))
 }
 
 // GradientCarriers marks the nodes that lie on a gradient's path from one of the roots to one of the sources.

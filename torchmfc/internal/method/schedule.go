@@ -11,7 +11,7 @@ type Schedule struct {
 	// arguments: a resumed run calls it again, and answers the finished stages from its records.
 	// warm says that training goes on from weights that have been trained before.
 	Run func(warm bool, train func(Stage) (Outcome, error)) (result.Verdict, error)
-	// Outline has the stages that are known in advance, and ends with the one that needs the most memory.
+	// Outline has the stages that are known in advance, among them the one that needs the most memory.
 	Outline []Stage
 	// Length is the number of iterations in all, or 0 if the outcomes decide it.
 	Length int

@@ -112,31 +112,3 @@ func (e *Engine) DiagnoseMeasure(p *graph.Program, w Weights, size graph.Size, k
 
 // Inference calls f without gradients, and frees the tensors that it makes.
 func (e *Engine) Inference(f func()) { e.Session.Scope(func() { e.Session.NoGrad(f) }) }
-
-// Memory estimates the bytes that one training iteration needs on the engine's device.
-// The faster back ends recompute the networks' activations when these would not fit.
-func (e *Engine) Memory(p *graph.Program, size graph.Size) float64 {
-	elements := func(n *graph.Node, width int) float64 {
-		count := float64(width)
-		for _, extent := range (&rollout{size: size}).at(0, p.Steps-p.First).shape(n.Axes, 1) {
-			count *= float64(extent)
-		}
-		return count
-	}
-	recomputes, total := e.Name() != Reference.Name(), 0.0
-	for _, n := range graph.Order(p.Roots()...) {
-		total += elements(n, n.Width)
-		if n.Op == graph.Dense && !recomputes {
-			for _, layer := range n.Nets[0].Layers {
-				total += 2 * elements(n, layer.W.Shape[1])
-			}
-		}
-	}
-	for _, w := range graph.Weights(p.Roots()...) {
-		total += 6 * float64(w.Size()) // with its gradient, Adam's moments and the best policy
-	}
-	if p.Float64 {
-		return 8 * total
-	}
-	return 4 * total
-}

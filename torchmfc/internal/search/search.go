@@ -82,6 +82,9 @@ func (s *Search) Schedule() method.Schedule {
 	}
 	r := &run{Search: s, starts: s.kinds(min(2, len(s.Kinds))), scale: s.Gain}
 	outline := []method.Stage{r.stage("round 1", s.First, firstLength), r.stage("a late round", largest, firstLength)}
+	if s.Optimum == nil && (s.Iterations == 0 || s.Iterations >= 4*screenLength) { // the screening has the same batch
+		outline[0].Starts = s.kinds(len(s.Kinds))
+	}
 	return method.Schedule{Outline: outline, Length: s.Iterations, Run: func(warm bool, train func(method.Stage) (method.Outcome, error)) (result.Verdict, error) {
 		r := &run{Search: s, train: train, batch: s.First, scale: s.Gain, tried: 1, warm: warm}
 		if warm {

@@ -48,17 +48,34 @@ func denseBand(pairs *graph.Pairs, particles int, half bool) band {
 	return b
 }
 
-// sparseBand returns the listed pairs as diagonals. It fails if most of their entries would be empty.
-func sparseBand(pairs *graph.Pairs) (b band, ok bool) {
+// Supported reports whether the pairs lie on so few diagonals that not most of their entries are empty.
+func Supported(pairs *graph.Pairs) bool {
 	const mostWaste, negligible = 16, 1 << 16
+	if !pairs.Sparse() {
+		return true
+	}
+	particles, diagonals := len(pairs.Start)-1, 0
+	used := make([]bool, 2*particles)
+	for i := range particles {
+		for _, j := range pairs.Partner[pairs.Start[i]:pairs.Start[i+1]] {
+			if at := particles + int(j) - i; !used[at] {
+				used[at], diagonals = true, diagonals+1
+			}
+		}
+	}
+	return diagonals*particles <= max(mostWaste*len(pairs.Partner), negligible)
+}
+
+// sparseBand returns the listed pairs as diagonals. It fails unless they are [Supported].
+func sparseBand(pairs *graph.Pairs) (b band, ok bool) {
+	if !Supported(pairs) {
+		return band{}, false
+	}
 	particles, weights := len(pairs.Start)-1, map[int][]float32{}
 	for i := range particles {
 		for k := pairs.Start[i]; k < pairs.Start[i+1]; k++ {
 			offset := int(pairs.Partner[k]) - i
 			if weights[offset] == nil {
-				if (len(weights)+1)*particles > max(mostWaste*len(pairs.Partner), negligible) {
-					return band{}, false
-				}
 				weights[offset] = make([]float32, particles)
 			}
 			weights[offset][i] += float32(pairs.Weight[k])
