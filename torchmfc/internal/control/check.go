@@ -2,13 +2,13 @@ package control
 
 import (
 	"cmp"
+	"context"
 	"maps"
 	"slices"
 
 	"github.com/torchmfc/torchmfc/torchmfc/internal/fault"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/key"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/plain"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/settings"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/torch"
 )
@@ -34,13 +34,10 @@ func (m *model) checkGradientPaths() error {
 		}
 		return fault.Input.Errorf("%s: control %s gets no gradient: no cost depends on it", v.Origin, v.Name)
 	}
-	moves := func(smoothly bool, n *graph.Node) bool {
-		reached := smooth.Upstream(smoothly, n)
-		return slices.ContainsFunc(vars, func(v *graph.Node) bool { return reached[v] })
-	}
+	moved, seen, compared := m.open.Downstream(false, vars...), m.open.Downstream(true, vars...), m.open.Downstream(false, steered...)
 	for _, term := range m.open.Costs {
 		for _, part := range summands(term.Value) {
-			if moves(false, part) && !moves(true, part) && !slices.ContainsFunc(steered, func(c *graph.Node) bool { return m.open.Upstream(false, part)[c] }) {
+			if moved[part] && !seen[part] && !compared[part] {
 				return fault.Input.Errorf("%s: training cannot see a part of cost %s, which the controls reach only through %s", part.Origin, term.Name, remedy)
 			}
 		}
@@ -58,10 +55,10 @@ func summands(sum *graph.Node) (parts []*graph.Node) {
 
 // checkRollout runs a few small populations under the untrained policy, and names the formula
 // if a value or the gradient is not finite.
-func checkRollout(session *torch.Session, p *graph.Program, s settings.Settings) error {
-	e := &plain.Engine{Session: session, Options: torch.Options{Device: torch.CPU, DType: torch.Float32}}
-	defer e.Close()
-	size := graph.Size{Populations: 4, Particles: min(s.Particles, pilotParticles)}
+func (m *model) checkRollout(ctx context.Context, session *torch.Session, p *graph.Program, s settings.Settings) error {
+	e, free := m.trialEngine(ctx, session, torch.Float32)
+	defer free()
+	size := m.trialSize(graph.Size{Populations: 4, Particles: min(s.Particles, pilotParticles)}, graph.Size{Populations: 2, Particles: 8})
 	if embeddings[s.Embedding].fixedSize {
 		size = graph.Size{Populations: 1, Particles: s.Particles}
 	}
@@ -71,7 +68,7 @@ func checkRollout(session *torch.Session, p *graph.Program, s settings.Settings)
 	defer sim.Free()
 	sim.Draw(s.Key(key.Pilot))
 	var err error
-	session.Scope(func() {
+	run := func() {
 		loss := sim.Run(w).Loss
 		if !graph.Finite(loss.Item()) {
 			err = sim.Diagnose(w)
@@ -83,6 +80,7 @@ func checkRollout(session *torch.Session, p *graph.Program, s settings.Settings)
 				return
 			}
 		}
-	})
-	return err
+	}
+	failure := session.Try(func() { session.Scope(run) })
+	return cmp.Or(failure, err)
 }

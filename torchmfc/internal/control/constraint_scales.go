@@ -21,8 +21,9 @@ const toleratedShare = 0.005
 
 // checkConstraintPaths refuses a constraint that no gradient leads from to a control.
 func (m *model) checkConstraintPaths(smooth *graph.Program) error {
+	moved := smooth.Downstream(true, m.vars()...)
 	for _, c := range smooth.Constraints {
-		if reached := smooth.Upstream(true, c.Value); !slices.ContainsFunc(m.vars(), func(v *graph.Node) bool { return reached[v] }) {
+		if !moved[c.Value] {
 			return fault.Input.Errorf("%s: training cannot move constraint %s: no control reaches it, or only through rounding, an index or ==",
 				c.Value.Origin, c.Name)
 		}

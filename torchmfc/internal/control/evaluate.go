@@ -70,13 +70,21 @@ func (m *model) sizeFor(particles int, work float64, usual int) graph.Size {
 	return graph.Size{Populations: populations, Particles: particles}
 }
 
+// measuredPopulations returns the default size of an evaluation. Without any noise all populations are equal, which two are enough to show.
+func (m *model) measuredPopulations(particles int, work float64) int {
+	if len(graph.Find(graph.Noise, m.open.Roots()...)) == 0 {
+		return 2
+	}
+	return m.sizeFor(particles, work, evaluationPopulations).Populations
+}
+
 func (l *learner) Evaluate(ctx context.Context, e *plain.Engine, w plain.Weights, size graph.Size, seed int64) (*result.Evaluation, error) {
 	size.Particles = cmp.Or(size.Particles, l.settings.Particles)
 	if l.embedding.fixedSize && size.Particles != l.settings.Particles {
 		return nil, fault.Input.Errorf("--particles %d: the empirical embedding has an input for each of the %d particles that it was "+
 			"trained with, and accepts no other number; train with another embedding to change it", size.Particles, l.settings.Particles)
 	}
-	size.Populations = cmp.Or(size.Populations, l.sizeFor(size.Particles, l.evaluationWork()/l.networkCost(), evaluationPopulations).Populations)
+	size.Populations = cmp.Or(size.Populations, l.measuredPopulations(size.Particles, l.evaluationWork()/l.networkCost()))
 	v, err := l.evaluate(ctx, e, l.feedback, w, size, l.embedding.fixedSize, seed)
 	if err == nil {
 		err = l.addConstraints(ctx, e, v, l.gauged(), w, size, seed)
@@ -106,7 +114,7 @@ func (m *model) simulate(ctx context.Context, e *plain.Engine, assignments []str
 		return nil, err
 	}
 	size.Particles = cmp.Or(size.Particles, m.defaultParticles())
-	size.Populations = cmp.Or(size.Populations, m.sizeFor(size.Particles, m.evaluationWork(), evaluationPopulations).Populations)
+	size.Populations = cmp.Or(size.Populations, m.measuredPopulations(size.Particles, m.evaluationWork()))
 	f = m.bounded(f)
 	trial := m.newProbe(ctx, e.Session, nil, size.Particles)
 	defer trial.e.Close()

@@ -48,6 +48,9 @@ func (p *probe) checkLowerBound(rough feedback) error {
 // A cost that only approaches a limit does not.
 func (p *probe) keepsFalling(along func(factor float64) feedback) bool {
 	before, fall := p.costs(along(1)), 0.0
+	if !graph.Finite(mean(before)) {
+		return false
+	}
 	for factor := 1e3; factor <= 1e12; factor *= 1e3 {
 		costs := p.costs(along(factor))
 		d := result.Paired(before, costs)
@@ -103,8 +106,12 @@ func (m *model) pushing(s problem.State) []*graph.Node {
 	if s.Boundary != "clamp" {
 		return nil
 	}
+	read := map[*graph.Node][]*graph.Node{}
 	reads := func(s problem.State, v *graph.Node) bool {
-		return slices.Contains(graph.Find(graph.Variable, s.Free), v)
+		if read[s.Var] == nil {
+			read[s.Var] = graph.Find(graph.Variable, s.Free)
+		}
+		return slices.Contains(read[s.Var], v)
 	}
 	return slices.DeleteFunc(m.vars(), func(v *graph.Node) bool {
 		shared := !v.Axes.Has(graph.Particle) && s.Var.Axes.Has(graph.Particle) || slices.Contains(m.varsOf(problem.Constant), v)

@@ -3,6 +3,7 @@ package control
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"math"
@@ -54,25 +55,31 @@ type pilot struct {
 	gained float64
 }
 
-// withPilot calls f with a pilot. It runs in float64 on the CPU, so that its result is the same on every device.
+// withPilot calls f with a pilot. It runs on the CPU, so that its result is the same on every device, and in float64 unless
+// the problem is large.
 func (m *model) withPilot(ctx context.Context, session *torch.Session, s settings.Settings, f func(*pilot)) error {
 	particles := min(s.Particles, pilotParticles)
 	if plain.Coupled(m.open) {
 		particles = min(particles, coupledParticles)
 	}
+	e, free := m.trialEngine(ctx, session, torch.Float64)
+	defer free()
 	p := &pilot{
-		model: m, ctx: ctx, weights: plain.Weights{}, sum: feedback{},
-		e:    &plain.Engine{Session: session, Options: torch.Options{Device: torch.CPU, DType: torch.Float64}},
-		size: graph.Size{Populations: pilotRows / particles, Particles: particles},
-		key:  s.Key(key.Pilot),
+		model: m, ctx: ctx, e: e, weights: plain.Weights{}, sum: feedback{}, key: s.Key(key.Pilot),
+		size: m.trialSize(graph.Size{Populations: pilotRows / particles, Particles: particles}, graph.Size{Populations: 8, Particles: 4}),
 	}
-	defer p.e.Close()
 	defer p.weights.Free()
 	return session.Try(func() { f(p) })
 }
 
 // measureScales runs the pilot. Where the optimal feedback is known, it measures under that and searches for none.
 func (m *model) measureScales(ctx context.Context, session *torch.Session, s settings.Settings, lq *exact.LQ) (scales *settings.Scales, err error) {
+	defer func() {
+		if errors.Is(err, errFloat32) {
+			m.open.Float64 = true
+			scales, err = m.measureScales(ctx, session, s, lq)
+		}
+	}()
 	standardised := presets[s.Preset].standardised
 	err = m.withPilot(ctx, session, s, func(p *pilot) {
 		first := p.begin()
@@ -90,7 +97,11 @@ func (m *model) measureScales(ctx context.Context, session *torch.Session, s set
 		}
 		first, scales = p.stabilise(first, p.measure(m.open.Steps))
 		last := first
-		for _, reads := range pilotRounds {
+		rounds := pilotRounds
+		if p.size.Populations*p.size.Particles <= pilotRows/4 { // a large problem, whose sample is smaller yet
+			rounds = rounds[:2]
+		}
+		for _, reads := range rounds {
 			last = p.descend(reads, scales)
 			scales = p.measure(m.open.Steps)
 		}
@@ -130,11 +141,9 @@ func (p *pilot) cost(sim *plain.Simulation) (cost float64) {
 
 // shifted returns the cost when the given controls are raised by a constant.
 func (p *pilot) shifted(vars []*graph.Node, by float64) (feedback, float64) {
-	f := feedback{}
-	for v, x := range p.sum {
-		if f[v] = x; slices.Contains(vars, v) {
-			f[v] = p.g.Shift(x, by)
-		}
+	f := maps.Clone(p.sum)
+	for _, v := range vars {
+		f[v] = p.g.Shift(f[v], by)
 	}
 	sim := p.bind(f)
 	defer sim.Free()
@@ -158,6 +167,10 @@ func (p *pilot) begin() float64 {
 				}
 			}
 		}
+	}
+	if p.inFloat32() && !(math.Abs(lowest) < math.Sqrt(math.MaxFloat32)) { // the search would soon overflow
+		p.open.Float64 = true
+		return p.begin()
 	}
 	if math.IsInf(lowest, 1) {
 		sim := p.bind(p.sum)

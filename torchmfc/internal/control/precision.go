@@ -16,6 +16,7 @@ const float32Rounding = 0x1p-24
 // needsFloat64 runs a feedback in both precisions. It reports whether float32 loses a thousandth of the cost, a hundredth
 // of what the feedback changes in the cost, or a thousandth of a state's variation with an effect on the cost's printed digits.
 func (p *probe) needsFloat64(f feedback) bool {
+	p = p.shortened()
 	program := p.under(f)
 	vars := stateVars(program)
 	type outcome struct {

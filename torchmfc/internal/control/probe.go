@@ -3,6 +3,7 @@ package control
 import (
 	"cmp"
 	"context"
+	"errors"
 	"math"
 	"slices"
 
@@ -28,34 +29,47 @@ type probe struct {
 	weights plain.Weights
 	size    graph.Size
 	key     key.Key
+	// narrow says that float32 has been found to be enough, for a problem that is too large to probe in float64.
+	narrow bool
 }
 
 // newProbe returns a probe on the CPU, so that its findings are the same on every device. The caller closes its engine.
 func (m *model) newProbe(ctx context.Context, session *torch.Session, w plain.Weights, particles int) *probe {
 	return &probe{
-		model: m, ctx: ctx, weights: w, e: &plain.Engine{Session: session, Options: torch.Options{Device: torch.CPU}},
-		size: graph.Size{Populations: probeSize.Populations, Particles: min(particles, probeSize.Particles)},
+		model: m, ctx: ctx, weights: w, e: &plain.Engine{Session: session, Options: torch.Options{Device: torch.CPU}, Context: ctx},
+		size: m.trialSize(graph.Size{Populations: probeSize.Populations, Particles: min(particles, probeSize.Particles)}, graph.Size{Populations: 16, Particles: 4}),
 		key:  key.Key{Purpose: key.Pilot, Index: 1},
 	}
 }
+
+// errFloat32 says that a pilot ran in float32, and that the problem needs float64.
+var errFloat32 = errors.New("the pilot needs float64")
 
 // vet refuses a problem that training would solve to no purpose, and notes in the scales whether it needs float64.
 // rough is any feedback that does much better than zero control, before the bounds. It runs inside [torch.Session.Try].
 func (m *model) vet(ctx context.Context, session *torch.Session, rough feedback, w plain.Weights, particles int, scales *settings.Scales) {
 	p := m.newProbe(ctx, session, w, particles)
-	defer p.e.Close()
+	e, free := m.trialEngine(ctx, session, torch.Float32)
+	defer free()
 	f := m.bounded(rough)
+	if p.e, p.narrow = e, m.inFloat32(); p.narrow && p.needsFloat64(f) {
+		session.Fail(errFloat32)
+	}
 	if err := cmp.Or(p.checkStep(f, scales), p.checkLowerBound(f), p.checkClamps(f)); err != nil {
 		session.Fail(err)
 	}
-	scales.Float64 = p.needsFloat64(f)
+	scales.Float64 = !p.narrow && p.needsFloat64(f)
 }
 
-// run returns each term's cost in each population, computed in float64.
+// run returns each term's cost in each population.
 func (p *probe) run(open *graph.Program, f feedback) (terms plain.Samples) {
 	program := open.Substitute(p.g, f)
-	program.Float64 = true
-	p.rollout(program, nil, func(r plain.Result) { terms = termsOf(r) })
+	for _, program.Float64 = range []bool{!p.narrow, true} {
+		p.rollout(program, nil, func(r plain.Result) { terms = termsOf(r) })
+		if program.Float64 || !slices.Contains(terms.Total(), math.Inf(-1)) { // a cost that falls without limit soon leaves float32
+			break
+		}
+	}
 	return terms
 }
 

@@ -239,7 +239,7 @@ func (p *probe) lostSign(coarse, fine level, share float64) *problem.State {
 // zigzag returns a state that turns back at nearly every one of the file's own steps, as Euler's scheme does past its limit of stability.
 func (p *probe) zigzag(f feedback) (state *problem.State) {
 	program, most := p.under(f), 0.75
-	program.Float64 = true
+	program.Float64 = !p.narrow
 	p.rollout(program, stateVars(program), func(r plain.Result) {
 		for i, recorded := range r.Recorded {
 			x := slices.Concat(recorded.Float64s(), r.Last[i].Float64s())

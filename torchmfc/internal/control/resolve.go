@@ -61,7 +61,7 @@ func Resolve(ctx context.Context, e *plain.Engine, p *problem.Problem, s setting
 		return s, fault.Input.Errorf("the policy would have %d weights, and the limit is %d; lower --width, --depth, the bins or, "+
 			"for the empirical embedding, --particles", count, maxWeights)
 	}
-	return s, checkRollout(e.Session, program, s)
+	return s, m.checkRollout(ctx, e.Session, program, s)
 }
 
 func (m *model) defaultParticles() int {

@@ -13,15 +13,12 @@ import (
 
 // steered returns the comparisons whose two sides the controls can move apart.
 func (m *model) steered() (comparisons []*graph.Node) {
-	vars := m.vars()
-	for _, n := range graph.All(m.open.Roots()...) {
-		if n.Op == graph.Less || n.Op == graph.LessEqual {
-			if reached := m.open.Upstream(true, n.Args...); slices.ContainsFunc(vars, func(v *graph.Node) bool { return reached[v] }) {
-				comparisons = append(comparisons, n)
-			}
-		}
+	comparisons = slices.DeleteFunc(graph.All(m.open.Roots()...), func(n *graph.Node) bool { return n.Op != graph.Less && n.Op != graph.LessEqual })
+	if len(comparisons) == 0 {
+		return nil
 	}
-	return comparisons
+	moved := m.open.Downstream(true, m.vars()...)
+	return slices.DeleteFunc(comparisons, func(n *graph.Node) bool { return !moved[n.Args[0]] && !moved[n.Args[1]] })
 }
 
 // margins returns, for each steered comparison, the difference of its sides and the square of that. Those of
@@ -46,12 +43,16 @@ func (m *model) smoothed(spreads []float64, round int) *graph.Program {
 		return nil
 	}
 	share, soft := max(0.1*math.Pow(0.6, float64(round)), 0.01), map[*graph.Node]bool{}
+	spread := map[*graph.Node]float64{}
+	for i, n := range comparisons {
+		spread[n] = spreads[i]
+	}
 	slope := func(x *graph.Node) *graph.Node { return g.Sub(x, g.Detach(x)) } // 0, with the gradient of x
 	return m.open.WithRoots(g.Rewrite(func(n *graph.Node, x []*graph.Node) *graph.Node {
-		switch at := slices.Index(comparisons, n); {
-		case at >= 0:
+		switch width, isSteered := spread[n]; {
+		case isSteered:
 			soft[n] = true
-			return g.Add(g.Apply(n.Op, x...), slope(g.Apply(graph.Sigmoid, g.Scale(g.Sub(x[1], x[0]), 1/(share*spreads[at])))))
+			return g.Add(g.Apply(n.Op, x...), slope(g.Apply(graph.Sigmoid, g.Scale(g.Sub(x[1], x[0]), 1/(share*width)))))
 		case len(x) == 0 || !soft[n.Args[0]] && !soft[n.Args[len(x)-1]]:
 		case n.Op == graph.Equal && x[1].Is(0): // not
 			soft[n] = true

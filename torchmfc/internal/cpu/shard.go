@@ -55,7 +55,7 @@ func (l *timeLoop) newShard(w *worker, tasks []*task, first, end int) *shard {
 	}
 	s.vars, s.inputs = place(l.vars, true), place(l.plan.Inputs, false)
 	for _, t := range tasks {
-		s.arguments = slices.Concat(s.arguments, place(t.in, false), place(t.out, true))
+		s.arguments = append(append(s.arguments, place(t.in, false)...), place(t.out, true)...)
 	}
 	s.nexts, s.outputs = place(l.plan.Nexts(), false), place(l.plan.Outputs, false)
 	s.blocks = [2][]float32{simd.Aligned(s.blockSize), simd.Aligned(s.blockSize)}

@@ -29,7 +29,29 @@ type contest struct {
 }
 
 // Solution returns the optimum or, if the agents compete, the equilibrium, which is then the second result too. Either may be nil.
+// The problem keeps the result, since a run asks for it several times.
 func Solution(p *problem.Problem, compete bool, particles int) (*LQ, *Game, error) {
+	type question struct {
+		p         *problem.Problem
+		compete   bool
+		particles int
+	}
+	type answer struct {
+		lq   *LQ
+		game *Game
+		err  error
+	}
+	q := question{p, compete, particles}
+	known, ok := p.Derived.Load(q)
+	a, _ := known.(answer)
+	if !ok {
+		a.lq, a.game, a.err = solution(p, compete, particles)
+		p.Derived.Store(q, a)
+	}
+	return a.lq, a.game, a.err
+}
+
+func solution(p *problem.Problem, compete bool, particles int) (*LQ, *Game, error) {
 	if !compete {
 		lq, err := Solve(p, particles)
 		return lq, nil, err

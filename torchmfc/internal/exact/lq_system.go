@@ -1,6 +1,7 @@
 package exact
 
 import (
+	"maps"
 	"slices"
 
 	"gonum.org/v1/gonum/mat"
@@ -11,6 +12,8 @@ import (
 
 // maxRiccatiWork is the most steps, times the cube of the number of states, controls and draws, that are solved.
 const maxRiccatiWork = 2e9
+
+func tooLarge(steps, size int) bool { return float64(steps)*float64(size*size*size) > maxRiccatiWork }
 
 // system is a control problem as polynomials.
 type system struct {
@@ -28,6 +31,13 @@ type system struct {
 // readSystem returns nil unless the problem is linear-quadratic with additive noise and full observation.
 func readSystem(p *problem.Problem, particles int) *system {
 	c := p.Control
+	known := len(c.States)
+	for _, a := range c.Controls {
+		known += len(a.Vars)
+	}
+	if tooLarge(p.Steps, known) {
+		return nil
+	}
 	s := &system{
 		expansion: newExpansion(p.Graph.Fork(), particles), steps: p.Steps,
 		start: map[int]polynomial{}, next: map[int]polynomial{}, running: polynomial{}, final: polynomial{},
@@ -58,8 +68,7 @@ func readSystem(p *problem.Problem, particles int) *system {
 			s.startDraws = append(s.startDraws, i)
 		}
 	}
-	size := float64(len(s.states) + len(s.inputs) + len(s.stepDraws))
-	if float64(s.steps)*size*size*size > maxRiccatiWork || !s.observed(c) {
+	if tooLarge(s.steps, len(s.states)+len(s.inputs)+len(s.stepDraws)) || !s.observed(c) {
 		return nil
 	}
 	return s
@@ -156,8 +165,8 @@ func (s *system) regulator(p part) *regulator {
 		all = slices.Concat(states, all)
 	}
 	r.noise = s.variances(s.factors(p, s.stepDraws))
-	r.move = func(step int) *mat.Dense { return linear(s.next, states, all, step) }
-	r.running = func(step int) *mat.Dense { return quadratic(s.running, all, step) }
+	r.move = eachStep(func(step int) *mat.Dense { return linear(s.next, states, all, step) }, slices.Collect(maps.Values(s.next))...)
+	r.running = eachStep(func(step int) *mat.Dense { return quadratic(s.running, all, step) }, s.running)
 	r.final = quadratic(s.final, states, s.steps)
 	r.start = mat.NewDense(len(states), len(states), nil)
 	if draws := s.factors(p, s.startDraws); len(draws) > 0 {
@@ -165,6 +174,19 @@ func (s *system) regulator(p part) *regulator {
 		r.start.Product(start, mat.NewDiagDense(len(draws), s.variances(draws)), start.T())
 	}
 	return r
+}
+
+// eachStep returns a function that gives the same matrices. It builds only one if the polynomials do not vary over time.
+func eachStep(matrix func(step int) *mat.Dense, from ...polynomial) func(step int) *mat.Dense {
+	for _, p := range from {
+		for _, coefficient := range p {
+			if coefficient.Op == graph.Table {
+				return matrix
+			}
+		}
+	}
+	first := matrix(0)
+	return func(int) *mat.Dense { return mat.DenseCopyOf(first) }
 }
 
 // variances returns the mean square of each factor, which is a part of a draw or the number 1.

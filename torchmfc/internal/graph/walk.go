@@ -42,13 +42,14 @@ func (g *Graph) rewrite(order []*Node, rule func(n *Node, args []*Node) *Node, r
 
 // walk lists what the roots reach through next, depth first, each node after those it reaches.
 func walk(roots []*Node, next func(*Node) []*Node) (order []*Node) {
-	seen := map[*Node]bool{}
+	seen := map[uint64]uint64{} // a bit for each id, which keeps the map small
 	var visit func(*Node)
 	visit = func(n *Node) {
-		if seen[n] {
+		word, bit := n.id/64, uint64(1)<<(n.id%64)
+		if seen[word]&bit != 0 {
 			return
 		}
-		seen[n] = true
+		seen[word] |= bit
 		for _, a := range next(n) {
 			visit(a)
 		}

@@ -8,6 +8,7 @@ package plain
 
 import (
 	"cmp"
+	"context"
 	"maps"
 	"math"
 
@@ -20,6 +21,8 @@ type Engine struct {
 	Session *torch.Session
 	Options torch.Options
 	Backend Backend // nil means [Reference]
+	// Context, if it is not nil, fails the session between two steps of the plain time loop once it has ended.
+	Context context.Context
 
 	constants map[constantKey]torch.Tensor
 	widened   bool // see [Engine.For]

@@ -1,6 +1,7 @@
 package plain
 
 import (
+	"context"
 	"slices"
 
 	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
@@ -132,6 +133,9 @@ func (sim *Simulation) steps(r *rollout, states, inputs []torch.Tensor) (outputs
 	history := make([][]torch.Tensor, len(p.Outputs))
 	f := r.at(p.First, 1)
 	for ; f.step < p.Steps; f.step++ {
+		if r.Context != nil && r.Context.Err() != nil {
+			r.Session.Fail(context.Cause(r.Context))
+		}
 		kept := r.Session.Returning(func() []torch.Tensor {
 			clear(f.values)
 			clear(f.truths)

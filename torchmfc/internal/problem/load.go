@@ -6,6 +6,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/torchmfc/torchmfc/torchmfc/internal/formula"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
@@ -76,7 +77,7 @@ func newLoader(src Source, sets []string, root *entry) *loader {
 	g := graph.New()
 	g.Limit, g.Origin = graph.MaxNodes, src.Name
 	l := &loader{
-		Problem: &Problem{Graph: g, Source: src, Sets: sets, values: map[string]formula.Value{}},
+		Problem: &Problem{Graph: g, Source: src, Sets: sets, Derived: &sync.Map{}, values: map[string]formula.Value{}},
 		g:       g, root: root, source: src,
 		definitions: map[string]*definition{}, rows: map[string]*rowsData{},
 		levels: map[*graph.Node]int{}, contents: map[string][]float64{},

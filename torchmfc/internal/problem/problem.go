@@ -3,6 +3,7 @@ package problem
 
 import (
 	"slices"
+	"sync"
 
 	"github.com/torchmfc/torchmfc/torchmfc/internal/formula"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
@@ -37,6 +38,8 @@ type Problem struct {
 	Sets   []string
 	// Params are the values of [params], by name.
 	Params []Param
+	// Derived holds what other packages have computed from the problem at some expense, under keys of their own types.
+	Derived *sync.Map
 
 	identity string
 	values   map[string]formula.Value // what each name stands for
