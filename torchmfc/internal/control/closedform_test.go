@@ -123,7 +123,10 @@ func TestAShrinkingStateDoesNotRevealTheEndOfTheStretch(t *testing.T) {
 	run := briefly(t, `time = { horizon = inf, dt = 1, discount = 0.4, stretch = 20 }
 state.x = { init = 1, next = "x*(1 - share)^0.1" }
 control.share = { min = 0.01, max = 0.99 }
-cost.running = "-log(share) - 10*log(x)"
-report.eaten = "share"`, 190)
-	within(t, "long-run share over the best", run.Result().LongRun[0].Mean/(1-math.Exp(-0.4)), 0.95, 1.05)
+cost.running = "-log(share) - 10*log(x)"`, 190)
+	beta := math.Exp(-0.4)
+	within(t, "cost over the optimum", run.Result().Cost/(-math.Log(1-beta)/(1-beta)-math.Log(beta)*beta/(1-beta)/(1-beta)), 0.9997, 1.001)
+	actions, err := run.Act(t.Context(), 19, torchmfc.Columns{"x": {math.Pow(beta, 1.9)}})
+	testbed.Must(t, err)
+	within(t, "the last step's share over the best", actions["share"][0]/(1-beta), 0.95, 1.05)
 }

@@ -34,12 +34,16 @@ func (m *model) particlesForStatistics() (particles int) {
 	if m.Kernels {
 		particles = shapeParticles
 	}
+	inTail := float64(tailParticles)
+	if len(m.commonNoises()) == 0 { // later rounds will then add particles, and not populations
+		inTail /= 2
+	}
 	for _, n := range graph.Order(m.open.Roots()...) {
 		switch n.Op {
 		case graph.Tail:
-			particles = max(particles, sampleFor(tailParticles, 1-n.Value))
+			particles = max(particles, sampleFor(inTail, 1-n.Value))
 		case graph.Quantile:
-			particles = max(particles, sampleFor(tailParticles, min(n.Value, 1-n.Value)))
+			particles = max(particles, sampleFor(inTail, min(n.Value, 1-n.Value)))
 		case graph.Matched:
 			particles = max(particles, shapeParticles)
 		}

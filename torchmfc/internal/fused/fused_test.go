@@ -104,6 +104,10 @@ func TestExits(t *testing.T) {
 	}
 }
 
+func TestSharedControlsAndStatistics(t *testing.T) {
+	agree(t, emulated(emulator.T4, 0, true), trial{problem: "testdata/shared.toml", populations: 2, settings: settings.Settings{Particles: 37}})
+}
+
 func TestNetworks(t *testing.T) { agree(t, emulated(emulator.T4, 0, true), networks()...) }
 
 func TestPairs(t *testing.T) {

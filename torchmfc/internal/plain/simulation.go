@@ -25,6 +25,7 @@ type Simulation struct {
 	likelihood torch.Tensor
 
 	vars, nexts []*graph.Node
+	states      int // the program's own, to which the plan may add
 }
 
 // Result is the outcome of one rollout.
@@ -40,7 +41,7 @@ type Result struct {
 // Bind prepares to run a program and to record the given nodes. The caller frees the result.
 func (e *Engine) Bind(p *graph.Program, size graph.Size, record ...*graph.Node) *Simulation {
 	e = e.For(p)
-	sim := &Simulation{engine: e, plan: p.Partition(record...), size: size, noise: map[*graph.Node]torch.Tensor{}}
+	sim := &Simulation{engine: e, plan: p.Partition(record...), size: size, states: len(p.States), noise: map[*graph.Node]torch.Tensor{}}
 	for _, s := range sim.plan.States {
 		sim.vars, sim.nexts = append(sim.vars, s.Var), append(sim.nexts, s.Next)
 	}
@@ -82,9 +83,10 @@ func (sim *Simulation) Run(w Weights) Result {
 		}
 		return slices.Concat(outputs, last)
 	})
-	result := Result{Last: trajectories[len(p.Outputs):]}
+	last := trajectories[len(p.Outputs):]
+	result := Result{Last: last[:sim.states]}
 	running := sim.running(r, trajectories[:len(p.Outputs)])
-	final := sim.finalCosts(r, result.Last)
+	final := sim.finalCosts(r, last)
 	total := r.number(0)
 	for _, term := range p.Costs {
 		var cost torch.Tensor
