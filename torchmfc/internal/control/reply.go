@@ -5,8 +5,8 @@ import (
 	"context"
 	"maps"
 	"math"
-	"slices"
 
+	"github.com/torchmfc/torchmfc/torchmfc/internal/fault"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/key"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/method"
@@ -49,6 +49,10 @@ func (m *model) exploitability(ctx context.Context, e *plain.Engine, train metho
 	if err := m.checkOwnCosts(); err != nil {
 		return nil, err
 	}
+	own := m.varsOf(problem.Own)
+	if len(own) == 0 {
+		return nil, fault.Input.Errorf("--exploitability: every control of %s is shared, so no agent can leave the policy", m.source.Name)
+	}
 	s := m.withDefaults(settings.Settings{Particles: size.Particles, Seed: &seed})
 	var err error
 	if s.Scales, err = m.replyScales(ctx, e, s, f, seen.fixedSize, w); err != nil {
@@ -63,7 +67,7 @@ func (m *model) exploitability(ctx context.Context, e *plain.Engine, train metho
 		return p
 	}
 	measured, found := loss(l.open), l.search()
-	trainable, planned := graph.Weights(slices.Collect(maps.Values(l.outputs))...), found.Stage
+	trainable, planned := graph.Weights(l.outputs[own[0]]), found.Stage
 	found.Stage = func(r search.Round) method.Stage {
 		stage, open := planned(r), *cmp.Or(l.smoothed(s.Scales.Margins, r.Index), l.open)
 		stage.Train.Program, stage.Validation.Program, stage.Trainable = loss(&open), measured, trainable
@@ -87,11 +91,13 @@ func (m *model) exploitability(ctx context.Context, e *plain.Engine, train metho
 func (l *learner) added(f feedback) (sum feedback, excess *graph.Node) {
 	g, free, scales := l.g, feedback{}, l.settings.Scales
 	for _, v := range l.vars() {
-		free[v] = g.Add(f[v], g.Scale(l.outputs[v], scales.Controls[v.Name].Spread))
+		if free[v] = f[v]; v.Axes.Has(graph.Particle) { // no agent chooses a shared control
+			free[v] = g.Add(f[v], g.Scale(l.outputs[v], scales.Controls[v.Name].Spread))
+		}
 	}
 	sum, excess = l.bounded(free), g.Const(0)
 	for _, v := range l.vars() {
-		if sum[v] != free[v] {
+		if sum[v] != free[v] && v.Axes.Has(graph.Particle) {
 			excess = g.Add(excess, g.Square(g.Scale(g.Sub(free[v], g.Detach(sum[v])), 1/scales.Controls[v.Name].Spread)))
 		}
 	}

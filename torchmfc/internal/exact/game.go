@@ -63,8 +63,8 @@ func solution(p *problem.Problem, compete bool, particles int) (*LQ, *Game, erro
 	return game.LQ, game, nil
 }
 
-// Equilibrium is [Solve] for agents who compete. It refuses a game in which an agent's own cost has no lower bound,
-// or whose equilibrium is unstable. The planner's cost may have no lower bound.
+// Equilibrium is [Solve] for agents who compete, up to a horizon. It refuses a game in which an agent's own cost has no
+// lower bound, or whose equilibrium is unstable. The planner's cost may have no lower bound.
 func Equilibrium(p *problem.Problem, particles int) (*Game, error) {
 	if !solvable(p.Control) || p.Endless() {
 		return nil, nil

@@ -45,6 +45,18 @@ func oneMove(running, terminal string) string {
 		"[cost]\nrunning = '" + running + "'\nterminal = '" + terminal + "'\n"
 }
 
+// The recursion starts from a horizon, and its answer would be wrong for a game that has none.
+func TestAGameWithoutHorizonHasNoExactAnswer(t *testing.T) {
+	endless := strings.NewReplacer("horizon = 1\nsteps = 1", "horizon = inf\ndt = 0.5\ndiscount = 0.5", "terminal = '0'\n", "").Replace(oneMove("u^2 + x^2 + x*mean(x)", "0"))
+	p := testbed.Load(t, endless)
+	if optimum, err := exact.Solve(p, 5); optimum == nil {
+		t.Fatalf("the planner's problem is not linear-quadratic: %v", err)
+	}
+	if game, err := exact.Equilibrium(p, 5); game != nil || err != nil {
+		t.Errorf("got %v, %v", game, err)
+	}
+}
+
 func TestGamesOfOneMove(t *testing.T) {
 	// An agent's first-order condition is u = (1 + u)/2, however the others' mean is written.
 	for _, terminal := range []string{"-x*mean(x)/2", "-pair_mean(x*other.x)/2", "-others_mean(x*other.x)/2", "-x*mean(x)/2 + 100*mean(x)^2"} {

@@ -81,6 +81,10 @@ type Stage struct {
 	WarmStart map[*graph.Weight]*graph.Weight
 }
 
+// Undoable reports whether a start can end the stage with the weights that it kept before. One with a fingerprint
+// does so only if its values are no longer finite.
+func (s Stage) Undoable() bool { return s.Keep == KeepImproved || s.Fingerprint.Program != nil }
+
 // Optimiser is a rule for updating weights.
 type Optimiser int
 
@@ -140,4 +144,6 @@ type Score struct {
 	Size  float64 `json:"size,omitempty"`
 	Moved float64 `json:"moved,omitempty"`
 	Apart float64 `json:"apart,omitempty"`
+	// Undone says that such a stage ended in values that are not finite, so the start has returned to its earlier weights.
+	Undone bool `json:"undone,omitempty"`
 }

@@ -18,6 +18,8 @@ import (
 const (
 	// gameMomentum is low, because the gradients of a game can rotate around its equilibrium.
 	gameMomentum = 0.5
+	// gameCooling lowers the rate from round to round. It is faster than a planner's, since no validation undoes a round that strays.
+	gameCooling = 0.5
 	// gameTolerance is the exploitability that counts as none, as a share of the cost.
 	gameTolerance = 1e-3
 
@@ -45,7 +47,7 @@ func (s *Search) Compete(start string, atRest float64, fingerprint func(Round) m
 
 // compete trains a game until its policy is at rest, or for the given iterations. The verdict still lacks the exploitability.
 func (r *run) compete() (result.Verdict, error) {
-	left, size := r.Iterations, 0.0
+	left, size, undone := r.Iterations, 0.0, false
 	rounds := min(max(left/firstLength-1, 1), fixedRounds)
 	if !r.warm {
 		kinds, at := r.kinds(len(r.Kinds)), r.game.start
@@ -66,6 +68,11 @@ func (r *run) compete() (result.Verdict, error) {
 			return result.Verdict{Stopped: result.Diverged}, fault.Diverged.Errorf("the game diverged: the controls grew to %.2g times their scale, "+
 				"as they do when agents imitate each other too strongly to have a stable equilibrium; weaken the interaction, or bound the controls", first.Size)
 		}
+		if first.Undone && (undone || r.Iterations > 0) { // once may be bad luck, and the next round has a lower rate
+			return result.Verdict{Stopped: result.Diverged}, fault.Diverged.Errorf("the game diverged: its cost or its gradient stopped being finite; " +
+				"bound the controls, or train in another folder with a lower --learning-rate")
+		}
+		undone = first.Undone
 		size, left = first.Size, left-length
 		work := growth * float64(length) * r.Work(r.batch)
 		rested := e.Moved > 0 && e.Moved < r.game.atRest/math.Sqrt(max(cmp.Or(r.Budget, 1), 1)) && len(r.starts) == 1
@@ -103,7 +110,7 @@ func (r *run) contend(length int, e *result.Evidence) (err error) {
 		case i > 0 && r.round > r.Prelude+1 && max(s.Moved, first.Moved) < s.Apart/10:
 			e.Others = append(e.Others, result.Figure{Name: settings.Starts[s.ID], Estimate: s.Cost})
 		case i == 0 || r.round < r.Prelude+scoutRounds:
-			r.starts = append(r.starts, method.Start{ID: s.ID, Pace: math.Pow(cooling, float64(r.round))})
+			r.starts = append(r.starts, method.Start{ID: s.ID, Pace: math.Pow(gameCooling, float64(r.round))})
 		}
 	}
 	return nil

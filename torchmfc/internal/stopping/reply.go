@@ -21,7 +21,7 @@ import (
 // Exploitability is that of the mean field. Without common noise it is exact.
 func (m *solver) Exploitability(ctx context.Context, e *plain.Engine, train method.Trainer, w graph.Arrays, size graph.Size, seed int64) (*result.Exploitability, error) {
 	if m.noisy() {
-		return m.trainReply(ctx, e, train, w, cmp.Or(size.Populations, m.affordable(1<<26, 4*evaluationSamples)), seed)
+		return m.trainReply(ctx, e, train, w, cmp.Or(size.Populations, m.affordable(1<<25, 1<<16)), seed)
 	}
 	x := &result.Exploitability{Exact: true}
 	if err := e.Session.Try(func() { x.Mean = m.bestSaving(e.Bare(), w) }); err != nil {

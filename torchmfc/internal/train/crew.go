@@ -23,6 +23,7 @@ type runner struct {
 	latest         graph.Arrays
 	remembered     memory
 	now, beforeNow []float64 // validation samples of the latest and of the kept weights
+	undone         bool      // the stage left it with the weights that it kept before
 	print, before  []float64 // their fingerprints
 }
 

@@ -45,6 +45,9 @@ func compareFingerprints(runners []*runner, scores []method.Score) {
 		if r.print == nil {
 			return
 		}
+		if scores[i].Undone = r.undone; r.undone {
+			r.print = r.before
+		}
 		if scores[i].Size = distance(r.print, make([]float64, len(r.print))); r.before != nil {
 			scores[i].Moved = distance(r.print, r.before)
 		}

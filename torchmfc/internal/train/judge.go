@@ -138,7 +138,7 @@ func (l *Loop) judge(ctx context.Context) (cost float64, err error) {
 // unless it got stuck on those very weights.
 func (l *Loop) stuck() error {
 	for _, r := range l.crew.runners {
-		if r.Skipped < min(maxSkipped, l.stage.Iterations/2+1) || l.stage.Keep == method.KeepImproved && r.kept != nil && l.done() > 2*maxSkipped {
+		if r.Skipped < min(maxSkipped, l.stage.Iterations/2+1) || l.stage.Undoable() && r.kept != nil && l.done() > 2*maxSkipped {
 			return nil
 		}
 	}
@@ -166,9 +166,10 @@ func (l *Loop) diagnosed(symptom string, diagnose func(*runner) error) error {
 func (l *Loop) rank() (outcome method.Outcome, ranked []*runner) {
 	samples, gains := map[*runner][]float64{}, map[*runner]*result.Estimate{}
 	for _, r := range l.crew.runners {
-		if l.choose(r) {
+		ruined := l.stage.Keep == method.KeepLast && r.Skipped >= maxSkipped
+		if r.undone = ruined || !l.choose(r); !r.undone {
 			samples[r] = r.now
-		} else if l.stage.Keep != method.KeepLast {
+		} else if l.stage.Keep == method.KeepBest || l.stage.Undoable() {
 			samples[r] = r.beforeNow
 		}
 		if r.beforeNow != nil {

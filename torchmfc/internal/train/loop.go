@@ -160,7 +160,7 @@ func (l *Loop) begin(ctx context.Context) {
 	}
 	for _, s := range starts {
 		s.KeptCost, s.Skipped = nil, 0
-		if l.stage.Keep == method.KeepImproved && s.kept != nil {
+		if l.stage.Undoable() && s.kept != nil {
 			s.weights = s.kept
 		}
 		if l.stage.Optimiser == method.SOAP {
