@@ -121,7 +121,7 @@ func TestMistakesNameTheirLineAndCause(t *testing.T) {
 		{"sigma*dW", "sqrt(dt)*dW", "15:6", "sqrt(dt) or dt already"},
 		{"sigma*dW", "(x*dt)^0.5*dW", "15:6", "sqrt(dt) or dt already"},
 		{"gap^2", "x_T^2", "19:13", "write x for"},
-		{"[cost]", "[reward]", "17:2", "known: common_noise, control, cost"},
+		{"[cost]", "[reward]", "17:2", "known: common_noise, constraint, control, cost"},
 		{"[params]", "[parameters]", "2:2", `did you mean "params"`},
 		{noise, `W = "brownian(sigma)"`, "8:6", "a volatility goes in"},
 		{noise, `W = "brownian"`, "8:6", "brownian(...)"},
