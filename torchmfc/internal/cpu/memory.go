@@ -11,6 +11,9 @@ import (
 // They include the garbage that the collector allows.
 const argumentBytes, taskBytes, networkBytes = 64, 200, 1000
 
+// fewInputs is about the most inputs at which a first layer is computed again, and not kept.
+const fewInputs = 8
+
 // Memory estimates the bytes that a training iteration takes in the native time loop, weights aside: for each simulation
 // that is bound, and once for the engine, which has so much memory. It fails if the program's loop is left to libtorch.
 func Memory(p *graph.Program, size graph.Size, memory float64) (simulation, engine float64, ok bool) {
@@ -43,13 +46,17 @@ func Memory(p *graph.Program, size graph.Size, memory float64) (simulation, engi
 		if n.Nets == nil {
 			continue
 		}
+		inputs := 0.0
 		for _, a := range n.Args {
-			tape += bytes(a, a.Width)
+			inputs += bytes(a, a.Width)
 		}
 		layers := n.Nets[0].Layers
-		for _, layer := range layers[:len(layers)-1] {
-			activations += bytes(n, layer.W.Shape[0])
+		for i, layer := range layers[:len(layers)-1] {
+			if recomputed := i == 0 && layer.Activation == graph.SiLUAct && inputs <= bytes(n, fewInputs); !recomputed {
+				activations += bytes(n, layer.W.Shape[0])
+			}
 		}
+		tape += inputs
 		heap += networkBytes
 	}
 	for n, is := range stored {
@@ -61,9 +68,12 @@ func Memory(p *graph.Program, size graph.Size, memory float64) (simulation, engi
 	engine = tape + activations*min(1, Kept(memory)/(tape+activations))
 
 	// What lies before and after the loop is in libtorch's tensors, for all steps at once.
-	inLoop := map[*graph.Node]bool{}
+	inLoop, isOutput := map[*graph.Node]bool{}, map[*graph.Node]bool{}
 	for _, n := range plan.Body {
 		inLoop[n] = true
+	}
+	for _, n := range plan.Outputs {
+		isOutput[n] = true
 	}
 	for _, n := range graph.Order(p.Roots()...) {
 		whole := bytes(n, n.Width)
@@ -73,7 +83,7 @@ func Memory(p *graph.Program, size graph.Size, memory float64) (simulation, engi
 		switch {
 		case n.Op == graph.Noise:
 			simulation += whole
-		case slices.Contains(plan.Outputs, n):
+		case isOutput[n]:
 			engine += 2 * whole // with its gradient
 		case !inLoop[n] && n.Op != graph.Variable && !n.Axes.Has(graph.Particle):
 			engine += whole

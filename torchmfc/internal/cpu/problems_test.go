@@ -1,4 +1,4 @@
-package cpu
+package cpu_test
 
 import (
 	"fmt"
@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/torchmfc/torchmfc/torchmfc/internal/control"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/cpu/simd"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/cpu"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/key"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/method"
@@ -63,7 +63,6 @@ func methodFor(t testing.TB, p *problem.Problem, s settings.Settings) (m method.
 }
 
 func TestBundledProblemsAgreeWithThePlainOperators(t *testing.T) {
-	const rounding = 1.0 / (1 << 24) // of a float32 near 1
 	for _, name := range problem.Bundled() {
 		few := "time.steps=4"
 		if testbed.Load(t, name).Endless() {
@@ -85,11 +84,9 @@ func TestBundledProblemsAgreeWithThePlainOperators(t *testing.T) {
 				}
 				// Only the paper's stopping network has nodes that the time loop leaves to libtorch.
 				whole := len(graph.Find(graph.GroupNorm, sample.Program.Roots()...)) == 0
-				c := setup{kernels: simd.Best(), loop: whole, threads: 2, kept: 1 << 21}
-				c.check(t, sample.Program, sample.Size, reference.outcome(t, sample.Program, sample.Size), 1e-4, rounding)
+				cpu.Agrees(t, sample.Program, sample.Size, whole, false)
 				if scored := stages[len(stages)-1].Validation.Program; whole && s.Preset == settings.Tuned {
-					c.inferred = true
-					c.check(t, scored, sample.Size, setup{dtype: torch.Float64, inferred: true}.outcome(t, scored, sample.Size), 1e-4, rounding)
+					cpu.Agrees(t, scored, sample.Size, true, true)
 				}
 			})
 		}
@@ -109,8 +106,7 @@ func TestGamesAgreeWithThePlainOperators(t *testing.T) {
 			t.Run(fmt.Sprint(name, "/", s.Embedding, s.Algorithm), func(t *testing.T) {
 				sample := methodFor(t, p, s).Schedule().Outline[0].Train
 				sample.Size.Populations = 3
-				c := setup{kernels: simd.Best(), loop: true, threads: 2, kept: 1 << 21}
-				c.check(t, sample.Program, sample.Size, reference.outcome(t, sample.Program, sample.Size), 1e-4, 1.0/(1<<24))
+				cpu.Agrees(t, sample.Program, sample.Size, true, false)
 			})
 		}
 	}
@@ -133,17 +129,17 @@ func BenchmarkLevels(b *testing.B) {
 				testbed.Engine(b, torch.Float32, func(e *plain.Engine) {
 					e.Session.SetThreads(runtime.GOMAXPROCS(0))
 					if i > 0 {
-						e.Backend = New(e.Session, 16<<30)
+						e.Backend = cpu.New(e.Session, 16<<30)
 						defer e.Backend.Close()
 					}
 					if i == 1 {
-						e.Backend = nodesOnly{e.Backend}
+						e.Backend = cpu.NodesOnly{Backend: e.Backend}
 					}
 					list := graph.Weights(p.Roots()...)
 					sim, weights := e.Bind(p, c.size), e.NewWeights(list, key.Key{})
 					iterate := func() {
 						sim.Draw(key.Key{})
-						gradients(sim.Run(weights).Loss, list, weights)
+						cpu.Gradients(sim.Run(weights).Loss, list, weights)
 					}
 					for e.Session.Scope(iterate); b.Loop(); {
 						e.Session.Scope(iterate)

@@ -18,8 +18,9 @@ const hostOverhead, gpuOverhead = 160 << 20, 512 << 20
 // weightCopies is how many times the host holds each weight: for training, and while it reads out and encodes a checkpoint.
 const weightCopies = 14
 
-// moveBytes is what the host takes for each listed pair of a sparse pair term, apart from the rollouts.
-const moveBytes = 60
+// moveBytes is what the host takes for each possible move of a stopping problem, apart from the rollouts: once for
+// the list of moves, and once for each sum over it.
+const moveBytes = 70
 
 // Needs estimates the bytes that this process takes on its device to train a program from so many starts. With threads
 // to spare each start has an engine of its own, and otherwise they take turns on one.
@@ -40,13 +41,13 @@ func (e *Engine) Needs(p *graph.Program, size graph.Size, starts int) float64 {
 		activations := e.Bare().Memory(p, size) - bytes
 		perEngine = bytes + min(activations, cpu.Kept(limit))
 	}
-	moves := 0
+	listed, summed := 0, 0
 	for _, n := range graph.Find(graph.Pair, p.Roots()...) {
 		if n.Pairs.Sparse() {
-			moves += len(n.Pairs.Partner)
+			listed, summed = max(listed, len(n.Pairs.Partner)), summed+len(n.Pairs.Partner)
 		}
 	}
-	return hostOverhead + moveBytes*float64(moves) + copies*(perStart+weightCopies*weights) + engines*perEngine
+	return hostOverhead + moveBytes*float64(listed+summed) + copies*(perStart+weightCopies*weights) + engines*perEngine
 }
 
 // Fits returns a [fault.Device] error if the bytes exceed the card's memory or, on the CPU, the

@@ -168,6 +168,9 @@ func (p Pass) Backward(out []float32, inputs [][]float32, train bool) {
 	}
 }
 
+// Chunks returns how many threads can share a pass over so many rows.
+func (n *Network) Chunks(rows int) int { return n.main.cut(rows).Chunks }
+
 func (n *Network) output(data []float32) simd.Matrix {
 	return simd.Matrix{Data: data, Stride: n.Layers[len(n.Layers)-1].Width}
 }
