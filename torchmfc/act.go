@@ -28,7 +28,7 @@ const MassStopped = "mass_stopped"
 // Inputs returns the names of the columns that [Run.Act] reads.
 func (r *Run) Inputs() []string { return inputNames(r.run.Problem, r.deployed().Policy) }
 
-// Outputs returns the names of the columns that [Run.Act] returns: the controls, or "stop".
+// Outputs returns the names of the columns that [Run.Act] returns: the controls, and "stop" if agents may stop.
 func (r *Run) Outputs() []string { return names(r.deployed().Outputs) }
 
 // Act is [Run.ActIn] for rows that are the whole population.
@@ -43,6 +43,7 @@ func (r *Run) Act(ctx context.Context, t float64, observed Columns) (Columns, er
 // t only picks the typical population, and +Inf picks that of the long run.
 // The controls are those of the time step that holds t. Rows or a population far from all that the
 // policy meets are an [ErrInput]. To know them, the first call simulates the policy.
+// If agents may stop, the rows are those who have not, and the result has "stop", a probability that is 1 at the horizon.
 //
 // In a stopping problem t is the step's number, and a row is a cell, named by its coordinates. The
 // population's rows have "mass_active" too and, unless nobody has stopped, "mass_stopped". The masses
@@ -89,6 +90,9 @@ func (r *Run) ActIn(ctx context.Context, t float64, agents Columns, population P
 	})
 	if err != nil {
 		return nil, err
+	}
+	if stop := p.ForcedStop(); stop != "" && t >= p.Control.Horizon*(1-1e-9) {
+		actions[stop] = slices.Repeat([]float64{1}, len(o.rows))
 	}
 	shared := p.Control != nil && !slices.ContainsFunc(p.Control.Controls, func(a problem.Action) bool { return a.Scope == problem.Own })
 	for _, output := range policy.Outputs {
@@ -157,6 +161,9 @@ func (o observation) readParticles(p *problem.Problem, t table, inputs []problem
 	for _, input := range inputs {
 		if o.values[input.Value], err = t.input(input); err != nil {
 			return o, err
+		}
+		if x, v := p.Control.Exit, o.values[input.Value][0]; x != nil && input.Value == x.Active && (v < 0 || v > 1) {
+			return o, fault.Input.Errorf("%s is %g; it is the share of the agents who have not stopped, from 0 to 1", input.Name, v)
 		}
 		for _, f := range slices.Concat(p.Control.Observe, p.Control.Embed) {
 			if f.Value == input.Value && f.Levels > 0 {

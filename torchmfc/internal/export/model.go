@@ -38,7 +38,7 @@ func writeONNX(ctx context.Context, r *policy.Stored, m Model, w io.Writer) erro
 	model := onnx.Policy{
 		Name: "policy", Doc: fmt.Sprintf("The policy for %s, trained by torchmfc.", r.Problem.Name),
 		Inputs: problem.Vectors(d.Inputs), Outputs: problem.Vectors(d.Outputs),
-		Particles: d.Particles, Clock: onnx.Clock{Steps: r.Problem.Steps}, Stopping: r.Problem.Stopping != nil,
+		Particles: d.Particles, Clock: onnx.Clock{Steps: r.Problem.Steps}, Stopping: r.Problem.Stopping != nil, ForcedStop: r.Problem.ForcedStop(),
 	}
 	if !r.Problem.Endless() {
 		model.Clock.Name, model.Clock.Dt = trace.Clock(r.Problem)

@@ -203,6 +203,15 @@ func (c *Control) Weighting(fork *graph.Graph) *graph.Weighting {
 	return c.Exit.Weighting.On(fork)
 }
 
+// ForcedStop returns the name of the policy's output that is 1 at the horizon, where all agents of a control problem
+// stop. It is empty if they may not stop, or if there is no horizon.
+func (p *Problem) ForcedStop() string {
+	if p.Control == nil || p.Control.Exit == nil || p.Control.Endless {
+		return ""
+	}
+	return p.Control.Exit.Stop.Name
+}
+
 // AmongActive returns the nodes for a population that is given as its active agents alone, who all count alike.
 func (x *Exit) AmongActive(nodes ...*graph.Node) []*graph.Node {
 	g := graph.New()

@@ -23,6 +23,8 @@ type Policy struct {
 	// Stopping says that the inputs along the cells are masses, which the model divides by their
 	// total, and that the output is a probability, which is 1 at the horizon.
 	Stopping bool
+	// ForcedStop, if it is not empty, names a control problem's output that is likewise 1 at the horizon.
+	ForcedStop string
 	// Population is nil if the rows are the population.
 	Population *Population
 }
@@ -64,7 +66,7 @@ func Encode(p Policy, weights map[string][]float32) ([]byte, error) {
 			return nil, err
 		}
 		shape, x := p.shape(output, true, anySize), t.sideBySide(true, lookUp(values, output.Values))
-		if p.Stopping {
+		if p.Stopping || output.Name == p.ForcedStop {
 			x = t.op("Where", ended, t.number(1), x)
 		}
 		t.output(output.Name, shape, t.reshape(x, shape...))
