@@ -119,6 +119,18 @@ func (l *learner) temper(kinds []map[*graph.Weight][]float32) []map[*graph.Weigh
 	return kinds
 }
 
+// effect returns what tells two policies apart in a control. A control of an agent who has stopped has no effect. Nor does it matter
+// which of two agents at a threshold stops, so the decision counts by the share that it leaves active.
+func (m *model) effect(v *graph.Node) *graph.Node {
+	switch {
+	case m.Exit == nil:
+		return v
+	case m.stops(v):
+		return m.Exit.Active
+	}
+	return m.g.Mul(v, m.Exit.Survival)
+}
+
 // exitDefaults changes the default settings of a problem in which agents may stop.
 func (m *model) exitDefaults(d settings.Settings) settings.Settings {
 	if m.Exit == nil {

@@ -39,7 +39,7 @@ func (l *learner) fingerprint(r search.Round) method.Sample {
 	g, open, sum := l.g, *l.open, l.g.Const(0)
 	for _, v := range l.vars() {
 		factor := g.Shift(g.Noise("fingerprint of "+v.Name, graph.Own, graph.Uniform), -0.5)
-		sum = g.Add(sum, g.Mul(g.Scale(v, 1/l.settings.Scales.Controls[v.Name].Spread), factor))
+		sum = g.Add(sum, g.Mul(g.Scale(l.effect(v), 1/l.settings.Scales.Controls[v.Name].Spread), factor))
 	}
 	open.Costs = []graph.Term{{Name: "fingerprint", Value: g.Scale(sum, math.Sqrt(12*float64(particles)/float64(open.Steps*len(l.vars()))))}}
 	open.Sampling = graph.Sampling{Stratified: true, StandsFor: l.settings.Particles}
