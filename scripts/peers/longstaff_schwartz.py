@@ -74,7 +74,7 @@ def fit(paths: Array, basis: Basis) -> list[Array]:
         now = payoff(paths[date], date)
         rows = np.flatnonzero(now > 0)
         blocks = np.array_split(rows, 1 + len(rows) // BATCH)
-        gram, moment = 0.0, 0.0
+        gram, moment = np.zeros(()), np.zeros(())
         for block in blocks:
             design = basis(paths[date, block]).astype(np.float64)
             gram, moment = gram + design.T @ design, moment + design.T @ cash[block]

@@ -28,6 +28,7 @@ func leaversByLoop(x []float64) (cost float64, sizes, medians []float64) {
 	const dt = 0.5
 	n, level := float64(len(x)), 0.0
 	alive := slices.Repeat([]float64{1}, len(x))
+	square := func(v float64) float64 { return v * v }
 	each := func(f func(i int) float64) (values []float64) {
 		for i := range x {
 			values = append(values, f(i))
@@ -38,7 +39,7 @@ func leaversByLoop(x []float64) (cost float64, sizes, medians []float64) {
 		t, active := dt*float64(step), floats.Sum(alive)/n
 		mean, variance := stat.PopMeanVariance(x, alive)
 		if step == 3 {
-			return cost + floats.Dot(alive, each(func(i int) float64 { return math.Pow(x[i]-mean, 2) + t }))/n, sizes, medians
+			return cost + floats.Dot(alive, each(func(i int) float64 { return square(x[i]-mean) + t }))/n, sizes, medians
 		}
 		sorted, weights := slices.Clone(x), slices.Clone(alive)
 		stat.SortWeighted(sorted, weights)
@@ -48,8 +49,8 @@ func leaversByLoop(x []float64) (cost float64, sizes, medians []float64) {
 		for i := range x {
 			others := slices.Clone(alive)
 			others[i] = 0
-			crowd := stat.Mean(each(func(j int) float64 { return math.Exp(-math.Pow(x[i]-x[j], 2)) }), others)
-			cost += alive[i] * stop[i] * (math.Pow(x[i]-mean, 2) + t*stat.Mean(stop, alive)) / n
+			crowd := stat.Mean(each(func(j int) float64 { return math.Exp(-square(x[i] - x[j])) }), others)
+			cost += alive[i] * stop[i] * (square(x[i]-mean) + t*stat.Mean(stop, alive)) / n
 			cost += alive[i] * (1 - stop[i]) * (x[i]*x[i] + active*variance + crowd + entropic) * dt / n
 		}
 		x, alive, level = each(func(i int) float64 {
@@ -177,7 +178,7 @@ func gaussianGrid(low, high float64, count int) (points []float64, law func(mean
 	points = floats.Span(make([]float64, count), low, high)
 	return points, func(mean, deviation float64) (p []float64) {
 		for _, x := range points {
-			p = append(p, math.Exp(-math.Pow((x-mean)/deviation, 2)/2))
+			p = append(p, math.Exp(-(x-mean)*(x-mean)/(2*deviation*deviation)))
 		}
 		floats.Scale(1/floats.Sum(p), p)
 		return p
