@@ -90,24 +90,10 @@ type Refinement struct {
 	Stderr   float64 `json:"stderr"`
 }
 
-// Constraint is how well a policy keeps one constraint, in the constraint's own units. A case is one step of one
-// particle, of one population, or of the mean over all populations, whichever the constraint is about.
-type Constraint struct {
-	Name string `json:"name"`
-	// Violation is the excess over the limit that 99% of the cases stay within or, if it is larger, the mean excess at
-	// the worst step. The constraint Holds if that is within Tolerance.
-	Violation float64 `json:"violation"`
-	Tolerance float64 `json:"tolerance"`
-	Holds     bool    `json:"holds"`
-	// Worst is the largest excess that was seen, and Share the share of the cases whose excess is above Tolerance.
-	Worst float64 `json:"worst"`
-	Share float64 `json:"share"`
-	// Price is how fast the optimal cost falls as the constraint is loosened at all steps. A typed feedback has none.
-	Price *float64 `json:"price,omitempty"`
-}
-
-// String describes all but the name.
-func (c Constraint) String() string { return result.Constraint(c).String() }
+// Constraint is how well a policy keeps one constraint, in the constraint's own units. It has a Name, and Holds if its
+// Violation is within its Tolerance. Worst is the largest excess, and Share the share of the cases beyond the tolerance.
+// Price, which is nil for a typed feedback, is how fast the optimal cost falls as the constraint is loosened.
+type Constraint = result.Constraint
 
 // Figure is a named mean with its standard error.
 type Figure struct {
@@ -196,7 +182,7 @@ func publicEvaluation(v *result.Evaluation, device, engine string) *Evaluation {
 		if c.Price != nil {
 			c.Price = new(*c.Price)
 		}
-		result.Constraints = append(result.Constraints, Constraint(c))
+		result.Constraints = append(result.Constraints, c)
 	}
 	if v.Optimal != nil {
 		result.Optimal = new(*v.Optimal)

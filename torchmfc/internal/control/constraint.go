@@ -110,6 +110,7 @@ func (m *model) penalised(limits map[string]settings.Limit) *model {
 		return m
 	}
 	penalised, g := *m, m.g
+	penalised.unpenalised = m
 	penalised.open = m.charged(m.apportioned(m.open), func(_ int, c problem.Constraint, h *graph.Node) *graph.Node {
 		return g.Scale(g.Square(m.force(c, g.Const(0), g.Const(1), h)), softest(limits[c.Name])/2)
 	})

@@ -39,10 +39,14 @@ func (m *model) measureLimits(ctx context.Context, session *torch.Session, s set
 	}
 	limits = map[string]settings.Limit{}
 	err = m.withPilot(ctx, session, s, func(p *pilot) {
+		finite := *m // the start must give each excess a value too
+		finite.open = m.charged(m.open, func(_ int, _ problem.Constraint, h *graph.Node) *graph.Node { return m.g.Square(h) })
+		p.model = &finite
 		p.begin()
+		p.model = m
 		idle, start := p.survey(), maps.Clone(p.sum)
 		if slices.Max(idle.violations) > 0 {
-			free := *m.apportioned(m.open)
+			free := *m.apportioned(p.smooth())
 			free.Costs = nil
 			p.descendOn(m.charged(&free, func(i int, c problem.Constraint, h *graph.Node) *graph.Node {
 				return m.g.Square(m.g.Scale(m.force(c, m.g.Const(0), m.g.Const(1), h), 1/cmp.Or(idle.violations[i], rms(idle.excesses[i]), 1)))
@@ -59,7 +63,7 @@ func (m *model) measureLimits(ctx context.Context, session *torch.Session, s set
 			})
 		}
 		feasible, start := p.survey(), maps.Clone(p.sum)
-		p.descendOn(m.open)
+		p.descendOn(p.smooth())
 		var greedy survey
 		p.retreat(start, func() bool { // without its constraints the cost may have no lower bound
 			greedy = p.survey()
@@ -72,7 +76,9 @@ func (m *model) measureLimits(ctx context.Context, session *torch.Session, s set
 		})
 		for i, c := range m.Constraints {
 			moved := feasible.moved(idle, i) + greedy.moved(feasible, i)
-			reach := cmp.Or(max(feasible.moved(idle, i), greedy.moved(feasible, i), idle.violations[i]), rms(idle.excesses[i]), 1)
+			// A few linear steps may move the excess too little, so its distance from the limit counts too.
+			reach, distance := max(feasible.moved(idle, i), greedy.moved(feasible, i), idle.violations[i]), rms(idle.excesses[i])
+			reach = cmp.Or(max(reach, min(distance, 5*reach)), distance, 1)
 			spent := math.Abs(feasible.cost-idle.cost) + math.Abs(greedy.cost-feasible.cost)
 			limit := settings.Limit{Reach: reach, Price: cmp.Or(spent, math.Abs(idle.cost), 1) / max(moved, reach), Knots: m.knots(c)}
 			if !c.Final {
@@ -85,18 +91,24 @@ func (m *model) measureLimits(ctx context.Context, session *torch.Session, s set
 	return limits, err
 }
 
+// smooth returns the open program with gradients for its comparisons, as the pilot's feedback meets them.
+func (p *pilot) smooth() *graph.Program {
+	if len(p.steered()) == 0 {
+		return p.open
+	}
+	return p.smoothed(p.measure(p.open.Steps).Margins, 0)
+}
+
 // descendOn adds linear feedbacks that lower a program's cost.
 func (p *pilot) descendOn(open *graph.Program) {
 	own, other := p.model, *p.model
 	other.open = open
-	scales := p.measure(open.Steps)
-	if smooth := other.smoothed(scales.Margins, 0); smooth != nil {
-		other.open = smooth
+	for _, reads := range []reading{openLoop, everything} {
+		scales := p.measure(open.Steps)
+		p.model = &other
+		p.descend(reads, scales)
+		p.model = own
 	}
-	p.model = &other
-	p.descend(openLoop, scales)
-	p.descend(everything, p.measure(open.Steps))
-	p.model = own
 }
 
 // retreat moves the pilot's feedback towards an earlier one until it is acceptable.
@@ -157,10 +169,11 @@ func (p *pilot) reprice(l *learner) map[string]settings.Limit {
 	program := l.Lagrangian()
 	var record []*graph.Node
 	for i, c := range l.Constraints {
-		record = append(record, l.atEachStep(program, c, l.force(c, l.multipliers.prices[i], l.g.Const(softest(limits[c.Name])), program.Constraints[i].Value)))
-		if c.OfStates && !c.Final { // its price is set before the step, and its excess after it
-			record[i] = l.force(c, l.multipliers.prices[i], l.g.Const(softest(limits[c.Name])), l.excess(program, i))
+		force := l.force(c, l.multipliers.prices[i], l.g.Const(softest(limits[c.Name])), l.excess(program, i))
+		if c.Final {
+			force = l.after(program, force)
 		}
+		record = append(record, force)
 	}
 	sim := p.e.Bind(program, p.size, record...)
 	defer sim.Free()

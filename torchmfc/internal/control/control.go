@@ -20,6 +20,8 @@ type model struct {
 	source *problem.Problem
 	// open is the problem with its controls still variables.
 	open *graph.Program
+	// unpenalised is the model to which this one adds penalties for the constraints, or nil.
+	unpenalised *model
 	// game says that the agents compete.
 	game bool
 }

@@ -26,7 +26,7 @@ func (p *pilot) measure(steps int) *settings.Scales {
 		}
 	}
 	margins := len(record)
-	sim := p.bind(p.sum, append(record, p.margins()...)...)
+	sim := p.bind(p.sum, append(record, cmp.Or(p.unpenalised, p.model).margins()...)...)
 	defer sim.Free()
 	scales := &settings.Scales{Features: map[string]settings.Scale{}, Controls: map[string]settings.Scale{}, LastStep: 1 / float64(p.open.Steps)}
 	p.e.Inference(func() {

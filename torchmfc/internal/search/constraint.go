@@ -54,6 +54,10 @@ func (r *run) constrain(v result.Verdict, final, spent bool) (result.Verdict, bo
 		v.Stopped = result.Infeasible
 		return v.Given(r.last.Constraints), true
 	}
+	// Prices settle more slowly than the cost, so training goes on while it gains even a little.
+	if gain := r.last.Scores[0].Gain; r.last.Constraints != nil && r.game == nil && gain != nil {
+		final = final && gain.Mean-2*gain.Stderr < tolerance/10*r.scale
+	}
 	for _, c := range r.last.Constraints {
 		final = final && c.Violation <= margin*c.Tolerance
 	}
