@@ -15,7 +15,8 @@ import (
 
 // mover has the state x, moved at the speed u for one unit of time. The rest of a problem follows it.
 const mover = `kind = "control"
-time = {horizon = 1, steps = 4}
+time.horizon = 1
+time.steps = 4
 control.u = {}
 state.x.d = "u*dt"
 `
@@ -53,6 +54,7 @@ func wantSolution(t *testing.T, v torchmfc.Evaluation, cost float64, prices ...f
 
 func TestConstraintsHaveTheirClosedFormCostsAndPrices(t *testing.T) {
 	const spread = "state.x.init = 'normal(0, 1)'\ncost.running = 'u^2/2'\n"
+	discounted := (1 - math.Exp(-2)) / (1 - math.Exp(-0.5)) / 4
 	for name, c := range map[string]struct {
 		rest   string
 		cost   float64
@@ -66,6 +68,8 @@ func TestConstraintsHaveTheirClosedFormCostsAndPrices(t *testing.T) {
 		"each particle": {spread + "constraint.terminal = 'x >= 0'", 0.25, []float64{1 / math.Sqrt(2*math.Pi)}},
 		// The speed is b = 0.5, at the cost b²/2 - b. If the last state were free, the last step would be faster.
 		"a path": {"state.x.init = 0\ncost.running = 'u^2/2 - u'\nconstraint.running = '-1 <= x <= 0.5'", -0.375, []float64{0, 0.5}},
+		// Discounted at the rate 2, the speed limit b = 0.5 costs b²/2 - b, and has the price 1 - b, for the discounted time.
+		"a discount": {"time.discount = 2\nstate.x.init = 0\ncost.running = 'u^2/2 - u'\nconstraint.running = 'u <= 0.5'", -0.375 * discounted, []float64{0.5 * discounted}},
 		// All move by 1, whatever the common start.
 		"all populations": {"common_noise.z = 'normal(0, 1)'\nstate.x.init = 'z'\ncost.running = 'u^2/2'\nconstraint.terminal = 'overall_mean(x) >= 1'", 0.5, []float64{1}},
 	} {

@@ -37,7 +37,7 @@ func (m *model) stepLength(c problem.Constraint) float64 {
 
 // knots returns at how many times a constraint's price has a weight of its own.
 func (m *model) knots(c problem.Constraint) int {
-	if c.Final {
+	if c.Final || m.Endless && scope(c) != graph.Time { // with no horizon the policy does not see the time, and nor may its prices
 		return 1
 	}
 	return min(m.open.Steps, mostKnots)
@@ -104,14 +104,14 @@ func (m *model) charged(p *graph.Program, cost func(i int, c problem.Constraint,
 	return &q
 }
 
-// penalised returns the model with a soft quadratic penalty for each constraint, as the pilot needs it.
-func (m *model) penalised(limits map[string]settings.Limit) *model {
+// penalised returns the model of an open program with a soft quadratic penalty for each constraint, as the pilot needs it.
+func (m *model) penalised(open *graph.Program, limits map[string]settings.Limit) *model {
 	if len(m.Constraints) == 0 {
 		return m
 	}
 	penalised, g := *m, m.g
 	penalised.unpenalised = m
-	penalised.open = m.charged(m.apportioned(m.open), func(_ int, c problem.Constraint, h *graph.Node) *graph.Node {
+	penalised.open = m.charged(m.apportioned(open), func(_ int, c problem.Constraint, h *graph.Node) *graph.Node {
 		return g.Scale(g.Square(m.force(c, g.Const(0), g.Const(1), h)), softest(limits[c.Name])/2)
 	})
 	return &penalised
@@ -182,7 +182,8 @@ func (m *model) hats(knots int) *graph.Node {
 // priceInputs returns what the price of a constraint of some scope depends on, or nil if that is the time alone.
 // The price is not the policy's to move, so no gradient passes back through them.
 func (l *learner) priceInputs(axes graph.Axes) (inputs []*graph.Node) {
-	if axes == graph.Time || len(l.commonNoises()) == 0 && (axes == graph.Common || l.allAlike()) {
+	byPopulation := len(l.commonNoises()) > 0 || l.Endless
+	if axes == graph.Time || !byPopulation && (axes == graph.Common || l.allAlike()) {
 		return nil
 	}
 	e := encoder{l.g, l.settings.Scales.Features}
@@ -190,7 +191,7 @@ func (l *learner) priceInputs(axes graph.Axes) (inputs []*graph.Node) {
 		if axes == graph.Own || !f.Value.Axes.Has(graph.Particle) {
 			inputs = append(inputs, e.encode(f)...)
 		}
-		if f.Value.Axes.Has(graph.Particle) && len(l.commonNoises()) > 0 {
+		if f.Value.Axes.Has(graph.Particle) && byPopulation {
 			inputs = append(inputs, e.means(f)...)
 		}
 	}

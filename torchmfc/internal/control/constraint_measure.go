@@ -188,7 +188,7 @@ func (m *model) addConstraints(ctx context.Context, e *plain.Engine, v *result.E
 
 // addTypedConstraints does the same for a feedback that the user typed.
 func (m *model) addTypedConstraints(ctx context.Context, e *plain.Engine, v *result.Evaluation, f feedback, size graph.Size, seed int64) error {
-	limits, err := m.measureLimits(ctx, e.Session, settings.Settings{Particles: size.Particles})
+	limits, _, err := m.measureLimits(ctx, e.Session, settings.Settings{Particles: size.Particles})
 	if err != nil {
 		return err
 	}

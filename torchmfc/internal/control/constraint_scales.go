@@ -33,9 +33,10 @@ func (m *model) checkConstraintPaths(smooth *graph.Program) error {
 
 // measureLimits finds each constraint's scales. It moves the excess by steepest descent, on the violation if zero control
 // has one and then on the cost alone, and takes the change in the cost over that in the excess as a first price.
-func (m *model) measureLimits(ctx context.Context, session *torch.Session, s settings.Settings) (limits map[string]settings.Limit, err error) {
+// It also returns the program that it descends on, whose comparisons have gradients.
+func (m *model) measureLimits(ctx context.Context, session *torch.Session, s settings.Settings) (limits map[string]settings.Limit, smooth *graph.Program, err error) {
 	if len(m.Constraints) == 0 {
-		return nil, nil
+		return nil, nil, nil
 	}
 	limits = map[string]settings.Limit{}
 	err = m.withPilot(ctx, session, s, func(p *pilot) {
@@ -44,9 +45,10 @@ func (m *model) measureLimits(ctx context.Context, session *torch.Session, s set
 		p.model = &finite
 		p.begin()
 		p.model = m
+		smooth = p.smooth()
 		idle, start := p.survey(), maps.Clone(p.sum)
 		if slices.Max(idle.violations) > 0 {
-			free := *m.apportioned(p.smooth())
+			free := *m.apportioned(smooth)
 			free.Costs = nil
 			p.descendOn(m.charged(&free, func(i int, c problem.Constraint, h *graph.Node) *graph.Node {
 				return m.g.Square(m.g.Scale(m.force(c, m.g.Const(0), m.g.Const(1), h), 1/cmp.Or(idle.violations[i], rms(idle.excesses[i]), 1)))
@@ -63,7 +65,7 @@ func (m *model) measureLimits(ctx context.Context, session *torch.Session, s set
 			})
 		}
 		feasible, start := p.survey(), maps.Clone(p.sum)
-		p.descendOn(p.smooth())
+		p.descendOn(smooth)
 		var greedy survey
 		p.retreat(start, func() bool { // without its constraints the cost may have no lower bound
 			greedy = p.survey()
@@ -81,14 +83,21 @@ func (m *model) measureLimits(ctx context.Context, session *torch.Session, s set
 			reach = cmp.Or(max(reach, min(distance, 5*reach)), distance, 1)
 			spent := math.Abs(feasible.cost-idle.cost) + math.Abs(greedy.cost-feasible.cost)
 			limit := settings.Limit{Reach: reach, Price: cmp.Or(spent, math.Abs(idle.cost), 1) / max(moved, reach), Knots: m.knots(c)}
-			if !c.Final {
-				limit.Price /= m.Horizon
-			}
+			limit.Price /= m.duration(c)
 			limit.Tolerance = toleratedShare * min(max(cmp.Or(idle.limits[i], reach), reach/10), 3*reach)
 			limits[c.Name] = limit
 		}
 	})
-	return limits, err
+	return limits, smooth, err
+}
+
+// duration returns the discounted time for which a constraint's price is paid.
+func (m *model) duration(c problem.Constraint) float64 {
+	weights := m.source.Weights(m.open.Steps)
+	if c.Final {
+		return weights[m.open.Steps]
+	}
+	return floats.Sum(weights[:m.open.Steps]) * m.stepLength(c)
 }
 
 // smooth returns the open program with gradients for its comparisons, as the pilot's feedback meets them.

@@ -36,7 +36,7 @@ func Exploitability(ctx context.Context, e *plain.Engine, train method.Trainer, 
 	if err := m.choosePrecision(ctx, e, f, nil, size.Particles, false); err != nil {
 		return nil, err
 	}
-	limits, err := m.measureLimits(ctx, e.Session, settings.Settings{Particles: size.Particles})
+	limits, _, err := m.measureLimits(ctx, e.Session, settings.Settings{Particles: size.Particles})
 	if err != nil {
 		return nil, err
 	}

@@ -76,7 +76,7 @@ func (m *model) trial(ctx context.Context, e *plain.Engine, train method.Trainer
 	if err != nil {
 		return nil, 0, err
 	}
-	err = m.penalised(old.Limits).withPilot(ctx, e.Session, s, func(p *pilot) {
+	err = m.penalised(m.open, old.Limits).withPilot(ctx, e.Session, s, func(p *pilot) {
 		idle := p.begin()
 		p.sum = l.feedback
 		maps.Copy(p.weights, p.e.Upload(list, weights))

@@ -41,11 +41,11 @@ func Resolve(ctx context.Context, e *plain.Engine, p *problem.Problem, s setting
 		return s, err
 	}
 	if s.Scales == nil { // a warm start brings its own
-		limits, err := m.measureLimits(ctx, e.Session, s)
+		limits, smooth, err := m.measureLimits(ctx, e.Session, s)
 		if err != nil {
 			return s, err
 		}
-		if s.Scales, err = m.penalised(limits).measureScales(ctx, e.Session, s, lq); err != nil {
+		if s.Scales, err = m.penalised(smooth, limits).measureScales(ctx, e.Session, s, lq); err != nil {
 			return s, err
 		}
 		s.Scales.Limits = limits

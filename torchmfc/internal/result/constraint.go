@@ -2,6 +2,7 @@ package result
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -49,9 +50,12 @@ func Broken(constraints []Constraint) string {
 
 // Given returns the verdict in the light of a policy's constraints. A policy that breaks one has not converged.
 func (v Verdict) Given(constraints []Constraint) Verdict {
+	if v.Stopped == Infeasible {
+		constraints = slices.DeleteFunc(slices.Clone(constraints), func(c Constraint) bool { return !slices.Contains(v.Unmet, c.Name) })
+	}
 	switch broken := Broken(constraints); {
 	case broken == "" && v.Stopped == Infeasible:
-		v.Stopped, v.Advice = Unsettled, "the constraints hold only just: raise --budget to train on"
+		v.Stopped, v.Unmet, v.Advice = Unsettled, nil, "a constraint held on some noise and not on other: raise --budget to train on"
 	case broken == "":
 	case v.Stopped == Infeasible:
 		v.Advice = broken + ", and a stiffer penalty did not mend that: the bounds, another constraint, or noise that comes after the last decision may rule it out"

@@ -42,6 +42,8 @@ func (r Reason) Explanation() string {
 type Verdict struct {
 	Stopped  Reason    `json:"stopped"`
 	Evidence *Evidence `json:"evidence,omitempty"`
+	// Unmet names the constraints that make a run infeasible. Others may have been broken in the attempt to meet them.
+	Unmet []string `json:"unmet,omitempty"`
 	// Advice says what to try when a run is unsettled.
 	Advice string `json:"advice,omitempty"`
 }

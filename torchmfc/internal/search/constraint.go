@@ -29,28 +29,39 @@ func (r *run) strained() map[string]int {
 	return counts
 }
 
-// stuck reports whether a constraint is far from holding, although each of so many last rounds raised its penalty.
-// Such a round left more than the given share of the violation.
-func (r *run) stuck(rounds int, share float64) bool {
+// stuck names the constraints that are far from holding, although each of so many last rounds raised their penalties.
+// Such a round left more than the given share of the violation. A violation that grew may be due to the penalty
+// of another constraint, so it is named only if there is no steady one.
+func (r *run) stuck(rounds int, share float64) []string {
 	if len(r.checks) <= rounds {
-		return false
+		return nil
 	}
+	var steady, growing []string
 	last := r.checks[len(r.checks)-rounds-1:]
 	for i, c := range last[rounds] {
-		stuck := c.Violation > 3*c.Tolerance
+		stuck, grew := c.Violation > 3*c.Tolerance, false
 		for k := range rounds {
-			stuck = stuck && last[k+1][i].Violation > share*last[k][i].Violation
+			before, after := last[k][i].Violation, last[k+1][i].Violation
+			stuck, grew = stuck && after > share*before, grew || share*after > before
 		}
-		if stuck {
-			return true
+		if stuck && grew {
+			growing = append(growing, c.Name)
+		} else if stuck {
+			steady = append(steady, c.Name)
 		}
 	}
-	return false
+	if steady == nil {
+		return growing
+	}
+	return steady
 }
 
 // constrain revises a verdict that went by the cost alone. spent says that the budget allows no further round.
 func (r *run) constrain(v result.Verdict, final, spent bool) (result.Verdict, bool) {
-	if r.stuck(2, 0.85) || spent && r.stuck(1, 0.6) {
+	if v.Unmet = r.stuck(2, 0.85); v.Unmet == nil && spent {
+		v.Unmet = r.stuck(1, 0.6)
+	}
+	if v.Unmet != nil {
 		v.Stopped = result.Infeasible
 		return v.Given(r.last.Constraints), true
 	}
@@ -66,8 +77,8 @@ func (r *run) constrain(v result.Verdict, final, spent bool) (result.Verdict, bo
 
 // completed is the verdict on a schedule of fixed length.
 func (r *run) completed() result.Verdict {
-	if r.stuck(2, 0.85) {
-		return result.Verdict{Stopped: result.Infeasible}
+	if unmet := r.stuck(2, 0.85); unmet != nil {
+		return result.Verdict{Stopped: result.Infeasible, Unmet: unmet}
 	}
 	return result.Verdict{Stopped: result.Completed}
 }
