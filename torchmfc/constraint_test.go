@@ -74,7 +74,7 @@ func TestConstraintsHaveTheirClosedFormCostsAndPrices(t *testing.T) {
 		"all populations": {"common_noise.z = 'normal(0, 1)'\nstate.x.init = 'z'\ncost.running = 'u^2/2'\nconstraint.terminal = 'overall_mean(x) >= 1'", 0.5, []float64{1}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			r, err := trainMover(t, c.rest, torchmfc.Settings{Iterations: 500})
+			r, err := trainMover(t, c.rest, torchmfc.Settings{Iterations: 700})
 			testbed.Must(t, err)
 			wantSolution(t, r.Result().Evaluation, c.cost, c.prices...)
 		})
