@@ -146,7 +146,7 @@ func (r *run) stage(name string, batch graph.Size, length int) method.Stage {
 	if name == screening {
 		stage.Check = nil
 	} else if stage.Check != nil { // a score does not show that the prices of constraints have improved
-		stage.Slack = tolerance * r.scale
+		stage.Slack = tolerance / 10 * r.scale
 	}
 	stage.Name, stage.Iterations, stage.Starts, stage.Keep = name, length, r.starts, method.KeepImproved
 	stage.Optimiser, stage.Beta1, stage.Beta2, stage.Probe = method.SOAP, 0.9, 0.95, true
