@@ -149,6 +149,13 @@ func TestExitCosts(t *testing.T) {
 	}
 }
 
+func TestAStoppingCostMayHaveNamedParts(t *testing.T) {
+	v, err := simulated(t, strings.Replace(countdown, `stop = "t"`, `stop = {fee = 3, size = "x"}`, 1), "stop=1")
+	if testbed.Must(t, err); v.Cost != 5 {
+		t.Errorf("the cost is %v, want 5", v.Cost)
+	}
+}
+
 func TestAFilesOwnNamesGoBeforeThoseOfAnExit(t *testing.T) {
 	v, err := simulated(t, countdown+"[params]\nactive = 10\nstop = 0.5\n", "stop_=stop*(t == 0)", "cost.running=active + active_", "cost.stop=0")
 	if testbed.Must(t, err); math.Abs(v.Cost-(0.5*11+3*0.5*10.5)) > 1e-5 {
@@ -161,7 +168,6 @@ func TestExitRefusals(t *testing.T) {
 		{`stop = "t"`, "stop = \"u\"\n[control.u]", "cannot use the control u"},
 		{`stop = "t"`, "stop = \"dW\"\n[noise]\nW = \"brownian()\"", "cannot use the increment of a noise"},
 		{`stop = "t"`, "stop = \"u\"\n[control.u]\ncommon = true", "give a terminal cost"},
-		{`stop = "t"`, `stop.fee = "t"`, "the stopping cost is one formula"},
 		{`stop = "t"`, ``, "needs at least one [control.NAME]"},
 	} {
 		_, err := simulated(t, strings.Replace(countdown, c.old, c.new, 1), "stop=0")

@@ -62,18 +62,18 @@ func (l *loader) exit() {
 		return
 	}
 	e := l.root.child("cost").child("stop")
-	if e.value == nil {
-		e.key.Failf("the stopping cost is one formula; name its parts in [let]")
+	x.cost = g.Const(0)
+	for _, part := range terms(e) {
+		x.cost = g.Add(x.cost, l.cost(part, context{"a stopping cost", formula.Increments | formula.StepDraw}))
 	}
-	x.cost = l.cost(e, context{"a stopping cost", formula.Increments | formula.StepDraw})
 	dueAtHorizon := !c.Endless && !slices.ContainsFunc(c.Costs, func(t graph.Term) bool { return t.Final })
 	for _, a := range c.Controls {
 		switch {
 		case !a.readBy(x.cost):
 		case a.Scope == Own:
-			e.at.Failf("a stopping cost cannot use the control %s, since only the agents who go on choose one", a.Name)
+			e.key.Failf("a stopping cost cannot use the control %s, since only the agents who go on choose one", a.Name)
 		case a.Scope == Common && dueAtHorizon:
-			e.at.Failf("the control %s has no value at the horizon, where the stopping cost is due too; give a terminal cost", a.Name)
+			e.key.Failf("the control %s has no value at the horizon, where the stopping cost is due too; give a terminal cost", a.Name)
 		}
 	}
 	if dueAtHorizon {
