@@ -15,7 +15,7 @@ func (l *learner) network() feedback {
 	outputs, scales := feedback{}, map[*graph.Node]float64{}
 	for scope, name := range networkNames {
 		if vars := l.varsOf(problem.Scope(scope)); len(vars) > 0 {
-			for i, output := range l.head(name, l.visible(problem.Scope(scope), inputs), len(vars)) {
+			for i, output := range l.head(name, l.visible(problem.Scope(scope), slices.Concat(inputs, l.covariances(problem.Scope(scope)))), len(vars)) {
 				outputs[vars[i]], scales[vars[i]] = output, l.settings.Scales.Controls[vars[i].Name].Spread
 			}
 		}

@@ -43,6 +43,24 @@ func (m *model) visible(scope problem.Scope, inputs []*graph.Node) []*graph.Node
 	return inputs
 }
 
+// covariances returns further inputs for a common control under the default embedding: the covariances of the embedded values.
+// With a particle's type among them, they tell each type's mean, which learned features pick up only slowly for a rare one.
+func (l *learner) covariances(scope problem.Scope) (inputs []*graph.Node) {
+	const mostValues = 8
+	if scope != problem.Common || !l.preset.standardised || l.settings.Embedding != Symmetric {
+		return nil
+	}
+	deviations := l.encoder().deviations(l.Embed...)
+	for i, x := range deviations {
+		for _, y := range deviations[:i] {
+			if len(deviations) <= mostValues {
+				inputs = append(inputs, l.g.Mean(l.g.Mul(x, y)))
+			}
+		}
+	}
+	return inputs
+}
+
 // linearPart returns output i of a linear layer, less what the control v may not see.
 func (m *model) linearPart(v, linear *graph.Node, i int) *graph.Node {
 	if slices.Contains(m.varsOf(problem.Constant), v) {
