@@ -34,10 +34,18 @@ func Rescale(ctx context.Context, e *plain.Engine, train method.Trainer, p *prob
 		return s, nil
 	}
 	lowest, next, stretched := math.Inf(1), s, false
+	safest, safestCost := s.Scales, math.Inf(1)
 	for range mostTrials {
 		scales, cost, err := m.trial(ctx, e, train, next, stretched)
 		if err != nil && !errors.Is(err, fault.Diverged) { // a divergence is left for the run itself to explain
 			return s, err
+		}
+		if cost < safestCost && err == nil {
+			safest, safestCost = scales, cost
+		} else if s.Scales.Relaxation != nil && !stretched && !(cost < safestCost+10*s.Scales.Cost) {
+			// Under lowered weights a higher cost is to be expected, but not one far above that of zero control.
+			s.Scales = safest
+			break
 		}
 		settled := true
 		if err == nil && (cost < lowest || s.Scales.Relaxation != nil && !stretched || s.Game() && graph.Finite(cost)) {
