@@ -18,8 +18,8 @@ import (
 const (
 	// gameMomentum is low, because the gradients of a game can rotate around its equilibrium.
 	gameMomentum = 0.5
-	// gameCooling lowers the rate from round to round. It is faster than a planner's, since no validation undoes a round that strays.
-	gameCooling = 0.5
+	// A game's rate begins lower than a planner's and falls faster from round to round, since no validation undoes a round that strays.
+	gamePace, gameCooling = 0.5, 0.6
 	// gameTolerance is the exploitability that counts as none, as a share of the cost.
 	gameTolerance = 1e-3
 
@@ -51,6 +51,9 @@ func (r *run) compete() (result.Verdict, error) {
 	rounds := min(max(left/firstLength-1, 1), fixedRounds)
 	if !r.warm {
 		kinds, at := r.kinds(len(r.Kinds)), r.game.start
+		for i := range kinds {
+			kinds[i].Pace = gamePace
+		}
 		if r.starts = slices.Concat(kinds[at:at+1], kinds[:at], kinds[at+1:]); left > 0 {
 			r.starts = r.starts[:1]
 		}
@@ -110,7 +113,7 @@ func (r *run) contend(length int, e *result.Evidence) (err error) {
 		case i > 0 && r.round > r.Prelude+1 && max(s.Moved, first.Moved) < s.Apart/10:
 			e.Others = append(e.Others, result.Figure{Name: settings.Starts[s.ID], Estimate: s.Cost})
 		case i == 0 || r.round < r.Prelude+scoutRounds:
-			r.starts = append(r.starts, method.Start{ID: s.ID, Pace: math.Pow(gameCooling, float64(r.round))})
+			r.starts = append(r.starts, method.Start{ID: s.ID, Pace: gamePace * math.Pow(gameCooling, float64(r.round))})
 		}
 	}
 	return nil
