@@ -4,6 +4,7 @@ import (
 	"maps"
 	"math"
 	"math/rand/v2"
+	"slices"
 	"testing"
 
 	"gonum.org/v1/gonum/floats"
@@ -68,7 +69,8 @@ func checkHeld(t *testing.T, p *problem.Problem, s settings.Settings) {
 
 func TestTheHeldGradientIsThatOfTwins(t *testing.T) {
 	for _, name := range problem.Bundled() {
-		if p := testbed.Load(t, name); p.Control != nil {
+		shared := func(a problem.Action) bool { return a.Scope != problem.Own } // no game has such a control
+		if p := testbed.Load(t, name); p.Control != nil && !slices.ContainsFunc(p.Control.Controls, shared) {
 			t.Run(name, func(t *testing.T) { checkHeld(t, p, settings.Settings{}) })
 		}
 	}
