@@ -24,7 +24,7 @@ func (e *Engine) Memory(p *graph.Program, size graph.Size) float64 {
 			}
 		}
 		// A sparse pair term is a value for each listed pair, on libtorch's operators.
-		if n.Op == graph.Pair && n.Pairs.Sparse() && !(recomputes && e.Options.Device.IsCUDA()) {
+		if n.Op == graph.Pair && n.Pairs.Sparse() && (!recomputes || !e.Options.Device.IsCUDA()) {
 			total += elements(n.Axes&^graph.Particle, len(n.Pairs.Partner)) * float64(n.Width+len(n.Region().Inner))
 		}
 	}
