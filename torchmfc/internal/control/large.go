@@ -14,8 +14,9 @@ import (
 // engine, in float32 and on smaller batches. A program that is marked Float64 still runs on libtorch.
 
 const (
-	// A problem is large if it has more steps than longSteps, or more states or controls than wideComponents.
-	longSteps, wideComponents = 500, 64
+	// A problem is large if it has more steps than longSteps, more states or controls than wideComponents,
+	// or more operations in a step than hugeStep.
+	longSteps, wideComponents, hugeStep = 500, 64, 10_000
 	// trialWork is the most operations, over all particles and steps, in one rollout of a large problem's pilot.
 	trialWork = 1 << 25
 	// trialMemory is the memory, in bytes, that the native engine may count on in a trial.
@@ -23,7 +24,8 @@ const (
 )
 
 func (m *model) large() bool {
-	return m.open.Steps > longSteps || max(len(m.States), len(m.vars())) > wideComponents
+	return m.open.Steps > longSteps || max(len(m.States), len(m.vars())) > wideComponents ||
+		len(graph.Order(m.source.ControlProgram().Roots()...)) > hugeStep
 }
 
 // trialSize returns the usual batch of a trial or, for a large problem, as much of it as the work allows.
