@@ -29,7 +29,8 @@ func seeds(t *testing.T) (list []int64) {
 // that 16 times the default work gives. Unless populations must be whole, that work goes into many small populations.
 func precisely(t *testing.T, r *Run, share float64, whole bool) Evaluation {
 	v := r.Result().Evaluation
-	if more := min(math.Pow(v.Stderr/(share*v.Cost), 2), 16); more > 1 {
+	ratio := v.Stderr / (share * v.Cost)
+	if more := min(ratio*ratio, 16); more > 1 {
 		o := EvalOptions{Populations: int(more * float64(v.Populations)), Seed: 100}
 		if !whole {
 			o.Particles, o.Populations = 10, o.Populations*v.Particles/40

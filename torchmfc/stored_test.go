@@ -13,7 +13,7 @@ import (
 	"gonum.org/v1/gonum/floats"
 )
 
-var update = flag.Bool("update", false, "train the runs in testdata/runs again; a released format's runs must stay")
+var update = flag.Bool("update", false, "train the runs that testdata/runs lacks")
 
 // storedRun is a run of format 1 that was stopped at an iteration, or had finished there. Beside its
 // folder lies what its policy did with the observation when it was stored.
@@ -30,6 +30,8 @@ var (
 		{"control", herd, Settings{Iterations: 200}, 100, Columns{"x": {-0.5, 0.2, 1, 1.4}}},
 		{"direct", "die", Settings{Iterations: 500, Width: 8, Depth: 2}, 500, faces},
 		{"dynamic", "congestion", Settings{Iterations: 20, Width: 4, Depth: 1, Algorithm: "dynamic", Policy: "synchronous"}, 50, faces},
+		// Those are of format 1. This one is of format 2, and was stopped while two starts were training.
+		{"search", "testdata/hard/sale.toml", Settings{Iterations: 400, Width: 4, Depth: 1}, 70, Columns{"x": {0.7, 1, 1.2, 1.6}, "held": {0.9, 0.7, 0.5, 0.2}}},
 	}
 )
 
@@ -44,7 +46,7 @@ func (s storedRun) act(t *testing.T) []float64 {
 }
 
 func (s storedRun) store(t *testing.T) {
-	must(t, os.RemoveAll(s.dir()))
+	must(t, os.MkdirAll(s.dir(), 0o777))
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	_, err := Train(ctx, mustLoad(t, s.problem), TrainOptions{Settings: s.settings, Hardware: oneThread, Dir: s.dir(), NoReport: true, Progress: func(p Progress) {
@@ -64,7 +66,7 @@ func (s storedRun) store(t *testing.T) {
 func TestStoredRuns(t *testing.T) {
 	for _, s := range storedRuns {
 		t.Run(s.name, func(t *testing.T) {
-			if *update {
+			if _, err := os.Stat(s.dir()); *update && err != nil {
 				s.store(t)
 			}
 			var want []float64

@@ -11,7 +11,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/torchmfc/torchmfc/torchmfc"
-	"github.com/torchmfc/torchmfc/torchmfc/internal/result"
 )
 
 func init() { register(evalCommand) }
@@ -126,7 +125,7 @@ func writeEvaluation(w io.Writer, p *torchmfc.Problem, v *torchmfc.Evaluation) {
 		row("gap", *v.Gap, *v.GapStderr, " (the distance from it)")
 	}
 	if v.Exploitability != nil {
-		row("exploitability", *v.Exploitability, *v.ExploitabilityStderr, " ("+result.Exploitability{Exact: v.ExploitabilityExact}.Kind()+")")
+		row("exploitability", *v.Exploitability, *v.ExploitabilityStderr, " ("+v.ExploitabilityKind()+")")
 	}
 	if r := v.Refinement; r != nil {
 		fmt.Fprintf(w, "step error\t%+.3g ± %.2g (the change in the cost with time.substeps = %d)\n", r.Mean, r.Stderr, r.Substeps)
