@@ -61,7 +61,7 @@ func evaluated(t *testing.T, r *policy.Stored, populations int, feedback ...stri
 }
 
 func excess(a, b *result.Evaluation) result.Estimate {
-	return result.Estimated(floats.SubTo(make([]float64, len(a.Samples)), a.Samples, b.Samples))
+	return result.Paired(a.Samples, b.Samples)
 }
 
 func within(t *testing.T, what string, got, low, high float64) {
@@ -87,15 +87,16 @@ func TestAcceptOptima(t *testing.T) {
 		spec           string
 		optimum, limit float64
 	}{
-		{"systemic-risk", 0.919422, 0.0025},
-		{"systemic-risk rho=0.7", 0.478479, 0.0025},
-		{"price-impact", 1.184632, 0.0025},
-		{"crowd-motion kernel=0", 0.812730, 0.01},
+		{"systemic-risk", 0.919422, 1e-4},
+		{"systemic-risk rho=0.7", 0.478479, 1e-4},
+		{"price-impact", 1.184632, 1e-4},
+		{"crowd-motion kernel=0", 0.812730, 1e-3},
 	} {
 		t.Run(c.spec, func(t *testing.T) {
 			v := evaluated(t, trained(t, c.spec, ""), 0)
 			within(t, "gap over optimum", v.Gap.Mean/c.optimum, 0, c.limit)
-			within(t, "cost less optimum and gap, in standard errors", (v.Cost.Mean-c.optimum-v.Gap.Mean)/v.Cost.Stderr, -4, 4)
+			sampled := result.Estimated(v.Samples)
+			within(t, "sampled cost less optimum and gap, in standard errors", (sampled.Mean-c.optimum-v.Gap.Mean)/sampled.Stderr, -4, 4)
 		})
 	}
 }

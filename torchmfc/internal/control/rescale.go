@@ -60,11 +60,12 @@ func Rescale(ctx context.Context, e *plain.Engine, train method.Trainer, p *prob
 		}
 	}
 	if !s.Game() && m.Exit == nil {
-		scales, err := *s.Scales, error(nil)
-		if scales.Far, err = m.survey(ctx, e, s); err != nil {
+		far, err := m.survey(ctx, e, s)
+		if err != nil {
 			return s, err
 		}
-		s.Scales = &scales
+		s.Scales = new(*s.Scales)
+		s.Scales.Far = far
 	}
 	if complete := embeddings[s.Embedding].complete; complete != nil {
 		s.Box = requested.Box
