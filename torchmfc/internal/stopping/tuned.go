@@ -58,7 +58,7 @@ func (m *solver) search() *search.Search {
 		},
 	}
 	if m.onlyADistance() {
-		found.Floor = s.Scales.Level / 4
+		found.Floor = s.Scales.Level / 2
 	}
 	if optimum, known := exact.Induction(m.source, s.Policy == Synchronous); known {
 		found.Optimum = &optimum // nobody interacts, so a game is the planner's problem
