@@ -1,4 +1,4 @@
-"""Prints the optima that head the files in torchmfc/testdata/hard, by methods that share nothing with the trainer."""
+"""Prints the optima that head the files in torchmfc/testdata/hard, without the trainer."""
 
 import math
 from collections.abc import Callable
@@ -11,7 +11,16 @@ Array = NDArray[np.float64]
 PARTICLES = 1000
 
 
-def riccati(a: Array, b: Array, q: Array, r: float, final: Array, noise: Array, start: Array, steps: int) -> float:
+def riccati(
+    a: Array,
+    b: Array,
+    q: Array,
+    r: float,
+    final: Array,
+    noise: Array,
+    start: Array,
+    steps: int,
+) -> float:
     """The optimum of x' = a x + b u + noise under the costs x q x + r u^2 and x final x, from the second moments start."""
     value, paid = final, 0.0
     for _ in range(steps):
@@ -21,23 +30,47 @@ def riccati(a: Array, b: Array, q: Array, r: float, final: Array, noise: Array, 
     return paid + float(np.trace(value @ start))
 
 
-def scalar(a: float, b: float, q: float, r: float, final: float, noise: float, start: float, steps: int) -> float:
+def scalar(
+    a: float,
+    b: float,
+    q: float,
+    r: float,
+    final: float,
+    noise: float,
+    start: float,
+    steps: int,
+) -> float:
     one = np.ones((1, 1))
-    return riccati(a * one, np.array([b]), q * one, r, final * one, noise * one, start * one, steps)
+    return riccati(
+        a * one, np.array([b]), q * one, r, final * one, noise * one, start * one, steps
+    )
 
 
 def ramp() -> float:
     demand = 3 * np.arange(20) / 20
     u = np.minimum(demand, (demand + 3e4) / (1 + 2e4))
     mean = float(np.sum(u**2 / 2 - demand * u + 1e4 * np.maximum(u - 1.5, 0) ** 2)) / 20
-    return mean + (1 - 1 / PARTICLES) * scalar(1, 0.05, 0.05, 0.025, 0, 0.04 * 0.05, 0.25, 20)
+    return mean + (1 - 1 / PARTICLES) * scalar(
+        1, 0.05, 0.05, 0.025, 0, 0.04 * 0.05, 0.25, 20
+    )
 
 
 def crane() -> float:
     dt = 0.2
-    a = np.array([[1, dt, 0, 0], [0, 1, 0, 0], [0, 0, 1 - 3 * dt * dt, dt], [0, 0, -3 * dt, 1]])
+    a = np.array(
+        [[1, dt, 0, 0], [0, 1, 0, 0], [0, 0, 1 - 3 * dt * dt, dt], [0, 0, -3 * dt, 1]]
+    )
     zero = np.zeros((4, 4))
-    return riccati(a, np.array([0, dt, -dt * dt, -dt]), zero, dt, 1e5 * np.eye(4), zero, np.diag([4.04, 0, 0, 0]), 20)
+    return riccati(
+        a,
+        np.array([0, dt, -dt * dt, -dt]),
+        zero,
+        dt,
+        1e5 * np.eye(4),
+        zero,
+        np.diag([4.04, 0, 0, 0]),
+        20,
+    )
 
 
 def cake() -> float:
@@ -49,7 +82,13 @@ def cake() -> float:
 
 def markets() -> float:
     m = np.linspace(-4, 4, 80_001)
-    return float(np.min(m**2 / 2 - 0.5 * np.exp(-((m - 0.3) ** 2) / 0.1) - 4 * np.exp(-((m + 2) ** 2) / 0.5)))
+    return float(
+        np.min(
+            m**2 / 2
+            - 0.5 * np.exp(-((m - 0.3) ** 2) / 0.1)
+            - 4 * np.exp(-((m + 2) ** 2) / 0.5)
+        )
+    )
 
 
 def whales() -> float:
@@ -61,7 +100,16 @@ def whales() -> float:
 
 def flood() -> float:
     running = 0.1 * np.array([[2, -1.5], [-1.5, 0]])  # in x and the constant 1
-    return riccati(np.eye(2), np.array([0.1, 0]), running, 0.05, np.zeros((2, 2)), np.diag([0.001, 0]), np.diag([0.01, 1]), 20)
+    return riccati(
+        np.eye(2),
+        np.array([0.1, 0]),
+        running,
+        0.05,
+        np.zeros((2, 2)),
+        np.diag([0.001, 0]),
+        np.diag([0.01, 1]),
+        20,
+    )
 
 
 GRID = np.arange(-1500, 2000) * 0.002 + 0.001  # so that no threshold lies on a point
@@ -84,9 +132,14 @@ def shortfall() -> float:
     return -((3.25 - tail) ** 2 + 1.5**2 / 12) / 2
 
 
-def steered(terminal: Callable[[Array], Array], volatility: float, start: float, steps: int) -> float:
+def steered(
+    terminal: Callable[[Array], Array], volatility: float, start: float, steps: int
+) -> float:
     """The optimum of dx = u dt + volatility dW over one unit of time, with the running cost u^2/2."""
-    blur, effort = normal_weights(GRID, volatility / math.sqrt(steps)), (GRID - GRID[:, None]) ** 2 * steps / 2
+    blur, effort = (
+        normal_weights(GRID, volatility / math.sqrt(steps)),
+        (GRID - GRID[:, None]) ** 2 * steps / 2,
+    )
     value = terminal(GRID)
     for _ in range(steps):
         value = np.min(effort + blur @ value, axis=1)
