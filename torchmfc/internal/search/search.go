@@ -22,6 +22,8 @@ const (
 	// A gradient is noisy if sampling accounts for this share of its mean square. The rest is mostly the
 	// optimiser's own oscillation, which the falling rate ends.
 	noisy = 0.25
+	// warmLength is the iterations of the first round from trained weights.
+	warmLength = 32
 	// warmPace lowers the rate of a start from trained weights, so that it keeps what they know.
 	warmPace = 0.2
 	// defaultBudget is the work that one start may do, in the units of [Search.Work]: about 40 s on one core.
@@ -248,7 +250,13 @@ func (r *run) open() (result.Verdict, error) {
 			return result.Verdict{}, err
 		}
 	}
-	for length := firstLength; ; {
+	length := firstLength
+	if r.warm {
+		if length, r.batch = warmLength, r.First; r.Optimum == nil { // small populations would undo what the weights have learned of large ones
+			r.batch = r.Grow(r.Grow(r.First, 1), 1)
+		}
+	}
+	for {
 		if err := r.next(length, 2); err != nil {
 			return result.Verdict{}, err
 		}
