@@ -61,7 +61,7 @@ func (r *run) compete() (result.Verdict, error) {
 	e := &result.Evidence{Starts: max(len(r.starts), 1)}
 	for length := firstLength; ; rounds-- {
 		if r.Iterations > 0 {
-			r.round, length = max(r.round, r.Prelude+1-rounds), share(left, rounds)
+			length = share(left, rounds)
 		}
 		if err := r.contend(length, e); err != nil {
 			return result.Verdict{}, err
@@ -83,9 +83,9 @@ func (r *run) compete() (result.Verdict, error) {
 		switch {
 		case r.Iterations > 0 && left == 0:
 			return r.completed(), nil
-		case r.Iterations == 0 && r.round > r.Prelude:
+		case r.Iterations == 0 && r.round > 0:
 			verdict := result.Verdict{Stopped: result.Converged, Evidence: e}
-			if verdict, final := r.constrain(verdict, rested && r.round > r.Prelude+1, r.spent+work > r.budget()); final {
+			if verdict, final := r.constrain(verdict, rested && r.round > 1, r.spent+work > r.budget()); final {
 				return verdict, nil
 			}
 		}
@@ -110,9 +110,9 @@ func (r *run) contend(length int, e *result.Evidence) (err error) {
 	for i, s := range r.last.Scores {
 		switch {
 		case i > 0 && s.Apart < alike*size:
-		case i > 0 && r.round > r.Prelude+1 && max(s.Moved, first.Moved) < s.Apart/10:
+		case i > 0 && r.round > 1 && max(s.Moved, first.Moved) < s.Apart/10:
 			e.Others = append(e.Others, result.Figure{Name: settings.Starts[s.ID], Estimate: s.Cost})
-		case i == 0 || r.round < r.Prelude+scoutRounds:
+		case i == 0 || r.round < scoutRounds:
 			r.starts = append(r.starts, method.Start{ID: s.ID, Pace: gamePace * math.Pow(gameCooling, float64(r.round))})
 		}
 	}

@@ -62,8 +62,6 @@ type Search struct {
 	Gain float64
 	// Floor is a cost that is as good as 0, below which tolerances stop shrinking.
 	Floor float64
-	// Prelude is the number of first rounds that train and score an easier problem.
-	Prelude int
 	// Optimum is the exact optimum, or nil. Limit, if it is not empty, says why the policy may be unable to reach it.
 	Optimum *float64
 	Limit   string
@@ -90,7 +88,7 @@ func (s *Search) Schedule() method.Schedule {
 	return method.Schedule{Outline: outline, Length: s.Iterations, Run: func(warm bool, train func(method.Stage) (method.Outcome, error)) (result.Verdict, error) {
 		r := &run{Search: s, train: train, batch: s.First, scale: s.Gain, tried: 1, warm: warm}
 		if warm {
-			r.batch, r.round = s.Grow(s.First, 0.5), s.Prelude
+			r.batch = s.Grow(s.First, 0.5)
 		}
 		if s.game != nil && s.Optimum == nil {
 			return r.compete()
@@ -228,7 +226,6 @@ func (r *run) fixed() error {
 		left -= left / 8
 	}
 	for rounds := min(max(left/firstLength-1, 1), fixedRounds); rounds > 0; rounds-- {
-		r.round = max(r.round, r.Prelude+1-rounds) // the last round is on the problem itself
 		length := share(left, rounds)
 		if err := r.next(length, 1); err != nil {
 			return err
@@ -261,11 +258,8 @@ func (r *run) open() (result.Verdict, error) {
 			return result.Verdict{}, err
 		}
 		work := growth * float64(length) * r.Work(r.batch)
-		if r.round < r.Prelude {
-			work /= growth
-		}
 		verdict, final := r.verdict()
-		if verdict, final = r.constrain(verdict, final, r.spent+work > r.budget()); final && r.round > r.Prelude {
+		if verdict, final = r.constrain(verdict, final, r.spent+work > r.budget()); final {
 			return verdict, nil
 		}
 		batch := r.grown()
@@ -288,7 +282,7 @@ func (r *run) recruit() error {
 			}
 		}
 	case r.warm:
-	case len(scores) < 2 || r.round > r.Prelude && r.trapped(scores[1]):
+	case len(scores) < 2 || r.trapped(scores[1]):
 		return r.explore()
 	}
 	return nil

@@ -21,7 +21,7 @@ func (r *run) verdict() (v result.Verdict, final bool) {
 	}
 	v = result.Verdict{Stopped: result.Unsettled, Evidence: e}
 	// The first round follows too little training for its gain to mean anything.
-	quiet, agreed := r.round > r.Prelude+1 && within(e.Gain, limit), within(e.Disagreement, 2*limit)
+	quiet, agreed := r.round > 1 && within(e.Gain, limit), within(e.Disagreement, 2*limit)
 	more := fmt.Sprintf("run the same command with --budget %.3g to train on", 4*cmp.Or(r.Budget, 1))
 	if r.Optimum != nil {
 		e.Gap = &result.Estimate{Mean: best.Cost.Mean - *r.Optimum, Stderr: best.Cost.Stderr}
@@ -43,7 +43,7 @@ func (r *run) verdict() (v result.Verdict, final bool) {
 	case quiet && r.warm:
 		v.Stopped = result.Settled
 		return v, true
-	case e.Gain == nil || r.round == r.Prelude+1 || e.Gain.Mean-2*e.Gain.Stderr > 0 && !quiet:
+	case e.Gain == nil || r.round == 1 || e.Gain.Mean-2*e.Gain.Stderr > 0 && !quiet:
 		v.Advice = "the cost was still falling: " + more
 	case e.Disagreement == nil || e.Disagreement.Mean-2*e.Disagreement.Stderr > 2*limit:
 		v.Advice = "the starts end at different costs, so there may be local optima: " + more + ", or compare runs with other values of --seed"
