@@ -196,7 +196,7 @@ func (l *learner) priceInputs(axes graph.Axes) (inputs []*graph.Node) {
 		}
 	}
 	for i, x := range inputs {
-		if graph.Dynamic(x)[x] {
+		if x.Dynamic() {
 			inputs[i] = l.g.Detach(x)
 		}
 	}

@@ -36,9 +36,13 @@ const (
 // work is that of one population.
 func (m *model) work(particles int) float64 {
 	n, steps := float64(particles), float64(m.open.Steps*max(m.Substeps, 1))
-	work, plan := n*steps, m.open.Partition()
+	work, pairs := n*steps, graph.Find(graph.Pair, m.open.Roots()...)
+	if len(pairs) == 0 {
+		return work
+	}
+	plan := m.open.Partition()
 	atEachStep := graph.Find(graph.Pair, append(plan.Nexts(), plan.Running...)...)
-	for _, pair := range graph.Find(graph.Pair, m.open.Roots()...) {
+	for _, pair := range pairs {
 		times := steps
 		if !slices.Contains(atEachStep, pair) && len(m.Constraints) == 0 {
 			times = 1

@@ -82,8 +82,7 @@ func (m *model) checkOwnCosts() error {
 // Unmoved names the terms of the cost, or their parts, that depend on the population and are the same for all its agents.
 func (l *learner) Unmoved() (names []string) {
 	for _, term := range l.Costs {
-		dynamic := graph.Dynamic(term.Value)
-		shared := func(n *graph.Node) bool { return dynamic[n] && !n.Axes.Has(graph.Particle) }
+		shared := func(n *graph.Node) bool { return n.Dynamic() && !n.Axes.Has(graph.Particle) }
 		if shared(term.Value) {
 			names = append(names, term.Name)
 		} else if slices.ContainsFunc(summands(term.Value), shared) {

@@ -22,6 +22,10 @@ type timeLoop struct {
 	weights  []*graph.Weight
 	vars     []*graph.Node
 	final    bool // it is the one step of the terminal costs
+
+	// wanted marks the nodes that carry a gradient from those that were last seeded to those that were last trained.
+	wanted          map[*graph.Node]bool
+	trained, seeded []*graph.Node
 }
 
 // Loop returns a whole time loop. It widens the plan if it can.
@@ -143,7 +147,7 @@ func (l *timeLoop) run(weights plain.Weights, start, inputs []torch.Tensor) (out
 				seeded = append(seeded, n)
 			}
 		}
-		wanted := p.GradientCarriers(trained, seeded)
+		wanted := l.carriers(trained, seeded)
 		first := make([]torch.Tensor, len(start))
 		for i, t := range start {
 			// Zeros would send the time loop back along paths that do not reach the cost.
@@ -159,6 +163,14 @@ func (l *timeLoop) run(weights plain.Weights, start, inputs []torch.Tensor) (out
 		return nil, nil
 	}
 	return results[:len(p.Outputs)], results[len(p.Outputs):]
+}
+
+// carriers returns the nodes that need a gradient. They seldom change from one rollout to the next.
+func (l *timeLoop) carriers(trained, seeded []*graph.Node) map[*graph.Node]bool {
+	if l.wanted == nil || !slices.Equal(trained, l.trained) || !slices.Equal(seeded, l.seeded) {
+		l.wanted, l.trained, l.seeded = l.plan.GradientCarriers(trained, seeded), trained, seeded
+	}
+	return l.wanted
 }
 
 func (l *timeLoop) each(r *rollout, do func(*shard)) {

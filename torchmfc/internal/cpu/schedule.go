@@ -24,12 +24,15 @@ type kind struct {
 // schedule turns a plan's Body into tasks, in the order in which they run. Elementwise nodes of one
 // shape share a task unless another task comes between them. It fails if a node has no operation.
 func (w *worker) schedule(plan *graph.Partition, particles int) (tasks []*task, ok bool) {
-	owner, shared, readers := map[*graph.Node]*task{}, map[kind]*task{}, map[*graph.Node]int{}
+	var owner graph.Map[*task]
+	var readers graph.Map[int]
+	var exported graph.Map[bool]
+	shared := map[kind]*task{}
 	for _, n := range plan.Body {
 		k := kind{axes: n.Axes &^ graph.Time, width: n.Width}
 		for _, a := range n.Inputs() {
-			readers[a]++
-			if t := owner[a]; t != nil && n.Op.Elementwise() && shared[kind{k.axes, k.width, t.depth}] == t {
+			*readers.At(a)++
+			if t := owner.Get(a); t != nil && n.Op.Elementwise() && shared[kind{k.axes, k.width, t.depth}] == t {
 				k.depth = max(k.depth, t.depth)
 			} else if t != nil {
 				k.depth = max(k.depth, t.depth+1)
@@ -42,32 +45,33 @@ func (w *worker) schedule(plan *graph.Partition, particles int) (tasks []*task, 
 				shared[k] = t
 			}
 		}
-		t.nodes, owner[n] = append(t.nodes, n), t
+		t.nodes = append(t.nodes, n)
+		owner.Set(n, t)
 	}
 
-	exported := map[*graph.Node]bool{}
 	for _, n := range slices.Concat(plan.Outputs, plan.Nexts()) {
-		exported[n] = true
-		readers[n]++
+		exported.Set(n, true)
+		*readers.At(n)++
 	}
 	for _, t := range tasks {
 		taken := map[*graph.Node]bool{}
 		for _, n := range t.nodes {
 			for _, a := range n.Inputs() {
-				if !n.Op.Elementwise() || owner[a] != t && a.Op != graph.Const && !taken[a] {
-					t.in, taken[a], exported[a] = append(t.in, a), true, true
+				if !n.Op.Elementwise() || owner.Get(a) != t && a.Op != graph.Const && !taken[a] {
+					t.in, taken[a] = append(t.in, a), true
+					exported.Set(a, true)
 				}
 			}
 		}
 	}
 	for _, t := range tasks {
-		t.out = slices.DeleteFunc(slices.Clone(t.nodes), func(n *graph.Node) bool { return !exported[n] })
+		t.out = slices.DeleteFunc(slices.Clone(t.nodes), func(n *graph.Node) bool { return !exported.Get(n) })
 		switch n := t.nodes[0]; {
 		case n.Op.Elementwise():
 			t.run = w.elementwise(t.in, t.out)
-		case n.Op == graph.Mean && n.Args[0].Op == graph.Dense && readers[n.Args[0]] == 1:
+		case n.Op == graph.Mean && n.Args[0].Op == graph.Dense && readers.Get(n.Args[0]) == 1:
 			// Fuse the network with its mean, so that its output for each particle is never stored.
-			network := owner[n.Args[0]]
+			network := owner.Get(n.Args[0])
 			t.run, t.in, t.nodes, network.nodes = w.dense(n.Args[0], true), network.in, []*graph.Node{n.Args[0], n}, nil
 		case operations[n.Op] != nil:
 			t.run = operations[n.Op](w, n, particles)

@@ -61,14 +61,12 @@ func (d derivative) angle() *Node {
 // returns those of the inputs, not summed over axes that an input lacks. The inputs are taken as
 // independent, and every other node that is not elementwise as constant.
 func (g *Graph) Backward(outputs, grads, inputs []*Node) []*Node {
-	shares := map[*Node][]*Node{}
+	var shares Map[[]*Node]
+	share := func(n, grad *Node) { shares.Set(n, append(shares.Get(n), grad)) }
 	for i, n := range outputs {
-		shares[n] = append(shares[n], grads[i])
+		share(n, grads[i])
 	}
-	isInput := map[*Node]bool{}
-	for _, n := range inputs {
-		isInput[n] = true
-	}
+	isInput := set(inputs)
 	inner := func(n *Node) []*Node {
 		if n.Op.Elementwise() && !isInput[n] {
 			return n.Args
@@ -76,17 +74,17 @@ func (g *Graph) Backward(outputs, grads, inputs []*Node) []*Node {
 		return nil
 	}
 	for _, n := range slices.Backward(walk(outputs, inner)) {
-		if grad := g.Add(shares[n]...); !grad.Is(0) {
+		if grad := g.Add(shares.Get(n)...); !grad.Is(0) {
 			for i, a := range inner(n) {
 				if a.Op != Const {
-					shares[a] = append(shares[a], g.Pullback(n, grad, i))
+					share(a, g.Pullback(n, grad, i))
 				}
 			}
 		}
 	}
 	results := make([]*Node, len(inputs))
 	for i, n := range inputs {
-		results[i] = g.Add(shares[n]...)
+		results[i] = g.Add(shares.Get(n)...)
 	}
 	return results
 }

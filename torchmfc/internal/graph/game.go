@@ -13,13 +13,12 @@ func (n *Node) crosses() bool { return !n.Axes.Has(Particle) && axesOf(n.Args).H
 // A network that is applied to the other particles, as an embedding is, keeps the gradient of its weights. So hold a
 // problem and its policy separately, and substitute afterwards, as [Program.Held] does. Otherwise mean(u) would train the policy.
 func (g *Graph) Held(roots ...*Node) []*Node {
-	learned := downstream(func(n *Node) bool { return n.Nets != nil }, roots)
 	return g.Rewrite(func(n *Node, _ []*Node) *Node {
 		if !n.crosses() {
 			return nil
 		}
 		detached := map[*Node]*Node{}
-		for _, read := range frontier(func(n *Node) bool { return !learned[n] }, n.Args) {
+		for _, read := range frontier(func(n *Node) bool { return n.below&networks == 0 }, n.Args) {
 			detached[read] = g.Detach(read)
 		}
 		return g.Substitute(detached, n)[0]

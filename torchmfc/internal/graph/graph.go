@@ -30,16 +30,46 @@ type Graph struct {
 	known map[identity]*Node
 }
 
-// identity is equal for nodes that compute the same.
+// identity is equal for nodes that compute the same. It is small, since a large graph's time goes to looking it up.
 type identity struct {
-	op           Op
-	axes         Axes
-	width, index int
-	value        uint64
-	name         string
-	parts        string // the ids of the arguments, and the addresses of the networks
-	valuesHash   [sha256.Size]byte
-	pairs        *Pairs
+	op    Op
+	axes  Axes
+	width int32
+	// first holds the ids of up to three arguments, or a constant's value. rest holds all else, and is empty for most nodes.
+	first [3]uint64
+	rest  string
+}
+
+func identify(n *Node) identity {
+	id := identity{op: n.Op, axes: n.Axes, width: int32(n.Width)}
+	if n.Op == Const {
+		id.first[0] = math.Float64bits(n.Value)
+		return id
+	}
+	var rest []byte
+	for i, a := range n.Args {
+		if i < len(id.first) {
+			id.first[i] = a.id
+		} else {
+			rest = binary.LittleEndian.AppendUint64(rest, a.id)
+		}
+	}
+	if !n.Op.Elementwise() {
+		rest = fmt.Appendf(rest, "%d %q %d %x %p", len(n.Args), n.Name, n.Index, n.Value, n.Pairs)
+	}
+	for _, net := range n.Nets {
+		rest = fmt.Appendf(rest, "%p", net)
+	}
+	if n.Values != nil {
+		bytes := make([]byte, 0, 8*len(n.Values))
+		for _, v := range n.Values {
+			bytes = binary.LittleEndian.AppendUint64(bytes, math.Float64bits(v))
+		}
+		sum := sha256.Sum256(bytes)
+		rest = append(rest, sum[:]...)
+	}
+	id.rest = string(rest)
+	return id
 }
 
 // lastID numbers the nodes of all graphs, so that nodes from different ones can be combined.
@@ -52,34 +82,23 @@ func New() *Graph { return &Graph{known: map[identity]*Node{}} }
 func (g *Graph) Fork() *Graph { return &Graph{known: maps.Clone(g.known)} }
 
 func (g *Graph) intern(n Node) *Node {
-	id := identity{op: n.Op, axes: n.Axes, width: n.Width, index: n.Index, value: math.Float64bits(n.Value), name: n.Name, pairs: n.Pairs}
-	var parts []byte
-	for _, a := range n.Args {
-		parts = binary.LittleEndian.AppendUint64(parts, a.id)
-	}
-	for _, net := range n.Nets {
-		parts = fmt.Appendf(parts, "%p", net)
-	}
-	id.parts = string(parts)
-	if n.Values != nil {
-		bytes := make([]byte, 0, 8*len(n.Values))
-		for _, v := range n.Values {
-			bytes = binary.LittleEndian.AppendUint64(bytes, math.Float64bits(v))
-		}
-		id.valuesHash = sha256.Sum256(bytes)
-	}
+	id := identify(&n)
 	if old, ok := g.known[id]; ok {
 		return old
 	}
 	if g.Limit > 0 && len(g.known) >= g.Limit {
 		panic(ErrTooLarge)
 	}
-	n.id, n.Origin = lastID.Add(1), g.Origin
-	if n.Op == Pair {
-		n.region = newRegion(n.Args)
+	made := new(n)
+	made.id, made.Origin, made.below = lastID.Add(1), g.Origin, 1<<n.Op
+	for _, a := range n.Args {
+		made.below |= a.below
 	}
-	g.known[id] = &n
-	return &n
+	if n.Op == Pair {
+		made.region = newRegion(n.Args)
+	}
+	g.known[id] = made
+	return made
 }
 
 // Const returns the number v.

@@ -28,12 +28,16 @@ func (a Axes) Has(b Axes) bool { return a&b != 0 }
 
 // Node is one value of a step. Only a [Graph] makes nodes, and nothing changes them afterwards.
 type Node struct {
+	// What a walk reads comes first, within one cache line.
 	Op     Op
-	Args   []*Node
 	Axes   Axes
-	Width  int    // 1 for a scalar
-	Origin string // the formula that first made the node, for error messages
+	Args   []*Node
+	id     uint64
+	below  opSet // its own operation, and those of all that it is computed from
+	region *Region
+	Width  int // 1 for a scalar
 
+	Origin string    // the formula that first made the node, for error messages
 	Name   string    // Variable, Noise
 	Value  float64   // Const: the number. Quantile, Tail, OverallTail: the level
 	Values []float64 // Table: [steps + 1 or particles, Width]. Lookup: the array
@@ -42,8 +46,6 @@ type Node struct {
 	Pairs  *Pairs    // Pair
 	Nets   []*Net    // Dense, Conv, GroupNorm, Learned: one for all steps, or one for each
 
-	id     uint64
-	region *Region
 	folded *Node // the operation that a Table was computed by, if any
 }
 
@@ -55,6 +57,16 @@ func (n *Node) Inputs() []*Node {
 	}
 	return n.Args
 }
+
+// opSet has a bit for each operation.
+type opSet uint64
+
+const _ opSet = 1 << (OpCount - 1) // they all fit
+
+const networks opSet = 1<<Dense | 1<<Conv | 1<<GroupNorm | 1<<Learned
+
+// Dynamic reports whether n depends on a Variable or a weight, and so is not known before the time loop.
+func (n *Node) Dynamic() bool { return n.below&(1<<Variable|networks) != 0 }
 
 // Net returns the network that n uses at a step.
 func (n *Node) Net(step int) *Net { return n.Nets[min(step, len(n.Nets)-1)] }

@@ -19,20 +19,6 @@ type Partition struct {
 	Running []*Node
 }
 
-// Dynamic marks the nodes up to the roots that depend on a Variable or a weight, and so are not known before the time loop.
-func Dynamic(roots ...*Node) map[*Node]bool {
-	return downstream(func(n *Node) bool { return n.Op == Variable || n.Nets != nil }, roots)
-}
-
-// downstream marks the nodes up to the roots that are a source or depend on one.
-func downstream(source func(*Node) bool, roots []*Node) map[*Node]bool {
-	marked := map[*Node]bool{}
-	for _, n := range Order(roots...) {
-		marked[n] = source(n) || slices.ContainsFunc(n.Inputs(), func(a *Node) bool { return marked[a] })
-	}
-	return marked
-}
-
 // Partition returns the smallest time loop that runs p, with the given nodes recorded at every step.
 func (p *Program) Partition(record ...*Node) *Partition {
 	p = p.carrying()
@@ -43,9 +29,7 @@ func (p *Program) Partition(record ...*Node) *Partition {
 		}
 	}
 	q.Running = append(q.Running, record...)
-	roots := slices.Concat(p.Nexts(), q.Running)
-	dynamic, networks := Dynamic(roots...), slices.DeleteFunc(Order(roots...), func(n *Node) bool { return n.Nets == nil })
-	q.fill(func(n *Node) bool { return dynamic[n] }, append(p.Nexts(), networks...))
+	q.fill((*Node).Dynamic, append(p.Nexts(), find(networks, slices.Concat(p.Nexts(), q.Running))...))
 	inLoop := set(q.Body)
 	q.Outputs = frontier(func(n *Node) bool { return inLoop[n] || n.Op == Variable }, q.Running)
 	return q
@@ -97,11 +81,13 @@ func (p *Partition) Widened(supported func(*Node) bool) *Partition {
 		q.Running[i] = New().Mean(term.Value)
 	}
 	needed := slices.Concat(p.Nexts(), p.Body)
-	dynamic := Dynamic(slices.Concat(needed, q.Running)...)
 	// A late node waits for one that the loop cannot compute.
-	late := downstream(func(n *Node) bool { return dynamic[n] && n.Op != Variable && !supported(n) }, q.Running)
-	q.Outputs = frontier(func(n *Node) bool { return dynamic[n] && !late[n] }, q.Running)
-	q.fill(func(n *Node) bool { return dynamic[n] || n.Axes == Own && supported(n) }, append(needed, q.Outputs...))
+	var late Map[bool]
+	for _, n := range Order(q.Running...) {
+		late.Set(n, n.Dynamic() && n.Op != Variable && !supported(n) || slices.ContainsFunc(n.Inputs(), late.Get))
+	}
+	q.Outputs = frontier(func(n *Node) bool { return n.Dynamic() && !late.Get(n) }, q.Running)
+	q.fill(func(n *Node) bool { return n.Dynamic() || n.Axes == Own && supported(n) }, append(needed, q.Outputs...))
 	return q
 }
 

@@ -102,7 +102,7 @@ func (p *Program) WithRoots(roots []*Node) *Program {
 // Weights returns the weights that the roots use, in a fixed order.
 func Weights(roots ...*Node) (weights []*Weight) {
 	seen := map[*Net]bool{}
-	for _, n := range Order(roots...) {
+	for _, n := range find(networks, roots) {
 		for _, net := range n.Nets {
 			if !seen[net] {
 				seen[net] = true
@@ -130,25 +130,26 @@ func (p *Program) Upstream(gradient bool, roots ...*Node) map[*Node]bool {
 // Downstream marks the nodes of the program that depend on one of the sources, at this step or an earlier one. With
 // gradient set, it follows only the paths that a gradient takes.
 func (p *Program) Downstream(gradient bool, sources ...*Node) map[*Node]bool {
-	causes, readers := p.causes(gradient), map[*Node][]*Node{}
-	for _, n := range All(p.Roots()...) {
-		for _, cause := range causes(n) {
-			readers[cause] = append(readers[cause], n)
-		}
-	}
-	return set(walk(sources, func(n *Node) []*Node { return readers[n] }))
+	return set(walk(sources, readers(All(p.Roots()...), p.causes(gradient)).Get))
 }
 
 // GradientCarriers marks the nodes that lie on a gradient's path from one of the roots to one of the sources.
 func (p *Program) GradientCarriers(sources, roots []*Node) map[*Node]bool {
-	causes, readers := p.causes(true), map[*Node][]*Node{}
-	for _, n := range walk(roots, causes) {
+	causes := p.causes(true)
+	read := readers(walk(roots, causes), causes)
+	reached := slices.DeleteFunc(slices.Clone(sources), func(n *Node) bool { return read.Get(n) == nil && !slices.Contains(roots, n) })
+	return set(walk(reached, read.Get))
+}
+
+// readers inverts causes, among the given nodes.
+func readers(nodes []*Node, causes func(*Node) []*Node) *Map[[]*Node] {
+	read := &Map[[]*Node]{}
+	for _, n := range nodes {
 		for _, cause := range causes(n) {
-			readers[cause] = append(readers[cause], n)
+			read.Set(cause, append(read.Get(cause), n))
 		}
 	}
-	reached := slices.DeleteFunc(slices.Clone(sources), func(n *Node) bool { return readers[n] == nil && !slices.Contains(roots, n) })
-	return set(walk(reached, func(n *Node) []*Node { return readers[n] }))
+	return read
 }
 
 // causes returns a function that lists what a node directly depends on. A state depends on the last step's Next.

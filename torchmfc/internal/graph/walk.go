@@ -20,50 +20,64 @@ func Until(known func(*Node) bool, roots ...*Node) []*Node {
 func All(roots ...*Node) []*Node { return walk(roots, func(n *Node) []*Node { return n.Args }) }
 
 // Rewrite rebuilds the roots from the leaves up. The rule is given each node with its rebuilt arguments,
-// and returns the node's replacement, or nil to keep its operation.
+// which it must not change, and returns the node's replacement, or nil to keep its operation.
 func (g *Graph) Rewrite(rule func(n *Node, args []*Node) *Node, roots ...*Node) []*Node {
 	return g.rewrite(All(roots...), rule, roots)
 }
 
 func (g *Graph) rewrite(order []*Node, rule func(n *Node, args []*Node) *Node, roots []*Node) []*Node {
-	result := map[*Node]*Node{}
+	var result Map[*Node]
 	for _, n := range order {
-		args := pick(result, n.Args)
-		switch result[n] = rule(n, args); {
-		case result[n] != nil:
-		case slices.Equal(args, n.Args):
-			result[n] = n
-		default:
-			result[n] = g.rebuild(n, args)
+		args, changed := n.Args, false
+		for _, a := range n.Args {
+			changed = changed || result.Get(a) != a
 		}
+		if changed {
+			args = result.Each(n.Args)
+		}
+		replacement := rule(n, args)
+		switch {
+		case replacement != nil:
+		case changed:
+			replacement = g.rebuild(n, args)
+		default:
+			replacement = n
+		}
+		result.Set(n, replacement)
 	}
-	return pick(result, roots)
+	return result.Each(roots)
 }
 
 // walk lists what the roots reach through next, depth first, each node after those it reaches.
 func walk(roots []*Node, next func(*Node) []*Node) (order []*Node) {
-	seen := map[uint64]uint64{} // a bit for each id, which keeps the map small
-	var visit func(*Node)
-	visit = func(n *Node) {
-		word, bit := n.id/64, uint64(1)<<(n.id%64)
-		if seen[word]&bit != 0 {
-			return
-		}
-		seen[word] |= bit
-		for _, a := range next(n) {
-			visit(a)
-		}
-		order = append(order, n)
+	type visit struct {
+		node *Node
+		left []*Node
 	}
-	for _, n := range roots {
-		visit(n)
+	var seen Map[bool]
+	for path := []visit{{nil, roots}}; ; {
+		top := &path[len(path)-1]
+		switch {
+		case len(top.left) > 0:
+			n := top.left[0]
+			top.left = top.left[1:]
+			if mark := seen.At(n); !*mark {
+				*mark, path = true, append(path, visit{n, next(n)})
+			}
+		case top.node == nil:
+			return order
+		default:
+			order, path = append(order, top.node), path[:len(path)-1]
+		}
 	}
-	return order
 }
 
 // Find returns the nodes with the given operation that the roots need, in [Order].
-func Find(op Op, roots ...*Node) []*Node {
-	return slices.DeleteFunc(Order(roots...), func(n *Node) bool { return n.Op != op })
+func Find(op Op, roots ...*Node) []*Node { return find(1<<op, roots) }
+
+func find(ops opSet, roots []*Node) []*Node {
+	lacking := func(n *Node) bool { return n.below&ops == 0 }
+	return slices.DeleteFunc(Until(lacking, roots...), func(n *Node) bool { return ops&(1<<n.Op) == 0 })
 }
 
 // Substitute returns the roots with each key of the map replaced by its value.
@@ -74,14 +88,6 @@ func (g *Graph) Substitute(with map[*Node]*Node, roots ...*Node) []*Node {
 		}
 		return n.Args
 	}), func(n *Node, _ []*Node) *Node { return with[n] }, roots)
-}
-
-func pick(from map[*Node]*Node, keys []*Node) []*Node {
-	values := make([]*Node, len(keys))
-	for i, k := range keys {
-		values[i] = from[k]
-	}
-	return values
 }
 
 func set(nodes []*Node) map[*Node]bool {

@@ -29,14 +29,16 @@ func (w *Weighting) On(fork *Graph) *Weighting {
 
 // Apply returns the roots with their reductions weighted.
 func (w *Weighting) Apply(roots ...*Node) []*Node {
-	for _, n := range roots {
+	weighted := make([]*Node, len(roots))
+	for i, n := range roots {
 		if w.done[n] == nil {
 			result := w.rewrite(n, w.Apply(n.Args...))
 			w.Keep(result)
 			w.done[n] = result
 		}
+		weighted[i] = w.done[n]
 	}
-	return pick(w.done, roots)
+	return weighted
 }
 
 // Keep marks the roots, and all that they read, as weighted already.

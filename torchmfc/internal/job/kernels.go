@@ -18,15 +18,15 @@ func guessKernels(e *engine.Engine, p *problem.Problem, s settings.Settings) {
 	}
 	if draft, ok := control.Draft(p, s); ok {
 		if m, err := policy.NewMethod(p, draft); err == nil {
-			e.Guess(coming(m)...)
+			e.Guess(coming(m, m.Schedule().Outline)...)
 		}
 	}
 }
 
 // coming returns a method's stages, and then one that stands for the final evaluation, which
 // measures the problem's own costs and also what validation does.
-func coming(m method.Method) []method.Stage {
-	stages, evaluated := m.Schedule().Outline, *m.Program()
+func coming(m method.Method, stages []method.Stage) []method.Stage {
+	evaluated := *m.Program()
 	last := stages[len(stages)-1].Validation
 	if last.Program == nil || !slices.Equal(last.Program.States, evaluated.States) {
 		return stages

@@ -55,7 +55,7 @@ func planFor(e *engine.Engine, p *problem.Problem, resolved settings.Settings) (
 		return nil, err
 	}
 	plan := &Plan{Settings: resolved, Method: m, Schedule: m.Schedule()}
-	if err := e.Expect(coming(m)...); err != nil {
+	if err := e.Expect(coming(m, plan.Outline)...); err != nil {
 		return nil, err
 	}
 	for _, stage := range plan.Outline {

@@ -109,12 +109,11 @@ func (l *loader) move(state *entry, x formula.Value) []*graph.Node {
 // advance returns x + increment. It adds up the terms that are known before the time loop first,
 // so that the loop adds them as one.
 func advance(g *graph.Graph, x, increment *graph.Node) *graph.Node {
-	inLoop := graph.Dynamic(increment)
 	var split func(n *graph.Node, depth int) (late, early *graph.Node)
 	split = func(n *graph.Node, depth int) (late, early *graph.Node) {
 		const maxDepth = 6 // a sum may share its terms, and is then exponential as a tree
 		switch {
-		case !inLoop[n]:
+		case !n.Dynamic():
 			return g.Const(0), n
 		case n.Op != graph.Add && n.Op != graph.Sub || depth == maxDepth:
 			return n, g.Const(0)

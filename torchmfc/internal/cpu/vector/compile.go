@@ -2,7 +2,6 @@ package vector
 
 import (
 	"math"
-	"slices"
 
 	"github.com/torchmfc/torchmfc/torchmfc/internal/cpu/simd"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
@@ -32,21 +31,24 @@ var direct = map[graph.Op]simd.Op{
 }
 
 func compile(inputs, outputs []*graph.Node) *Program {
-	c := &compiler{
-		Program: &Program{inputs: len(inputs), constants: map[int][]float32{}}, slots: len(inputs),
-		known: map[instruction]int{}, numbers: map[float32]int{},
-	}
-	terms := map[*graph.Node]term{}
+	var terms graph.Map[term]
+	var given graph.Map[bool]
 	for i, n := range inputs {
-		terms[n] = term{i, 1}
+		terms.Set(n, term{i, 1})
+		given.Set(n, true)
 	}
-	for _, n := range graph.Order(outputs...) {
-		if n.Op != graph.Variable {
-			terms[n] = c.lower(n, lookUp(terms, n.Args))
+	order := graph.Until(given.Get, outputs...)
+	c := &compiler{
+		Program: &Program{inputs: len(inputs), constants: map[int][]float32{}, code: make([]instruction, 0, len(order))}, slots: len(inputs),
+		known: make(map[instruction]int, len(order)), numbers: map[float32]int{},
+	}
+	for _, n := range order {
+		if !given.Get(n) {
+			terms.Set(n, c.lower(n, terms.Each(n.Args)))
 		}
 	}
 	for _, n := range outputs {
-		out := terms[n]
+		out := terms.Get(n)
 		if n.Is(0) {
 			out.factor = 0
 		}
@@ -192,10 +194,10 @@ func (c *compiler) log1p(x term) term {
 }
 
 // uses counts the readers of each slot.
-func (c *compiler) uses() map[int]int {
-	uses := map[int]int{}
+func (c *compiler) uses() []int {
+	uses := make([]int, c.slots)
 	for _, in := range c.code {
-		for _, slot := range in.args {
+		for _, slot := range in.operands() {
 			uses[slot]++
 		}
 	}
@@ -207,16 +209,16 @@ func (c *compiler) uses() map[int]int {
 
 // fuse merges each product that only an addition reads into that addition, and drops what nothing reads.
 func (c *compiler) fuse() {
-	uses, products := c.uses(), map[int][3]int{}
+	uses, products := c.uses(), make([]*instruction, c.slots)
 	for i := range c.code {
 		in := &c.code[i]
 		if in.op == simd.Mul && uses[in.out] == 1 {
-			products[in.out] = in.args
+			products[in.out] = in
 		}
 		for side := 0; side < 2 && in.op == simd.Add; side++ {
-			if factors, ok := products[in.args[side]]; ok {
+			if product := products[in.args[side]]; product != nil {
 				uses[in.args[side]] = 0
-				in.op, in.args = simd.MulAdd, [3]int{factors[0], factors[1], in.args[1-side]}
+				in.op, in.args = simd.MulAdd, [3]int{product.args[0], product.args[1], in.args[1-side]}
 			}
 		}
 	}
@@ -235,10 +237,13 @@ func (c *compiler) describe() {
 	for slot := range c.inputs {
 		c.read = append(c.read, uses[slot] > 0)
 	}
+	wanted := make([]int, c.slots)
+	for _, slot := range c.outputs {
+		wanted[slot]++
+	}
 	for i, slot := range c.outputs {
 		computed := slot >= c.inputs && c.constants[slot] == nil
-		once := !slices.Contains(c.outputs[:i], slot) && !slices.Contains(c.outputs[i+1:], slot)
-		c.alone = append(c.alone, computed && once && c.Factors[i] == 1)
+		c.alone = append(c.alone, computed && wanted[slot] == 1 && c.Factors[i] == 1)
 	}
 }
 
@@ -246,9 +251,9 @@ func (c *compiler) describe() {
 func (c *compiler) allocate() {
 	uses, free := c.uses(), []int(nil)
 	c.register = make([]int, c.slots)
-	held := map[int]bool{}
+	held := make([]bool, c.slots)
 	for _, in := range c.code {
-		for _, slot := range in.args {
+		for _, slot := range in.operands() {
 			if uses[slot]--; uses[slot] == 0 && held[slot] {
 				free = append(free, c.register[slot])
 			}

@@ -9,33 +9,11 @@ import (
 	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
 )
 
-// Formula is some outputs as elementwise functions of some inputs, in a graph of its own.
-type Formula struct {
-	g               *graph.Graph
-	inputs, outputs []*graph.Node
-}
+// Formula is some outputs as elementwise functions of some inputs. Between them lie only elementwise nodes and constants.
+type Formula struct{ inputs, outputs []*graph.Node }
 
-// NewFormula copies what lies between the inputs and the outputs: elementwise nodes and constants.
-func NewFormula(inputs, outputs []*graph.Node) *Formula {
-	f, copies := &Formula{g: graph.New()}, map[*graph.Node]*graph.Node{}
-	f.inputs = f.variables("input", len(inputs))
-	for i, n := range inputs {
-		copies[n] = f.inputs[i]
-	}
-	for _, n := range graph.Until(func(n *graph.Node) bool { return copies[n] != nil }, outputs...) {
-		switch {
-		case copies[n] != nil:
-		case n.Op == graph.Const:
-			copies[n] = f.g.Const(n.Value)
-		case n.Op == graph.Lookup:
-			copies[n] = f.g.Lookup(n.Values, copies[n.Args[0]])
-		default:
-			copies[n] = f.g.Apply(n.Op, lookUp(copies, n.Args)...)
-		}
-	}
-	f.outputs = lookUp(copies, outputs)
-	return f
-}
+// NewFormula returns the formula of the outputs.
+func NewFormula(inputs, outputs []*graph.Node) *Formula { return &Formula{inputs, outputs} }
 
 // Forward returns the program from the inputs to the outputs.
 func (f *Formula) Forward() *Program { return compile(f.inputs, f.outputs) }
@@ -43,34 +21,50 @@ func (f *Formula) Forward() *Program { return compile(f.inputs, f.outputs) }
 // Backward returns the program from the inputs, followed by the outputs' gradients, to the gradients
 // of the inputs. Used says which inputs, and then which outputs, have a gradient; the others' is zero.
 func (f *Formula) Backward(used []bool) *Program {
-	given := f.variables("gradient", len(f.outputs))
+	g, inputs, outputs := f.copied()
+	given := variables(g, "gradient", len(outputs))
 	seeds := slices.Clone(given)
 	for i := range seeds {
-		if !used[len(f.inputs)+i] {
-			seeds[i] = f.g.Const(0)
+		if !used[len(inputs)+i] {
+			seeds[i] = g.Const(0)
 		}
 	}
-	gradients := f.g.Backward(f.outputs, seeds, f.inputs)
+	gradients := g.Backward(outputs, seeds, inputs)
 	for i := range gradients {
 		if !used[i] {
-			gradients[i] = f.g.Const(0)
+			gradients[i] = g.Const(0)
 		}
 	}
-	return compile(slices.Concat(f.inputs, given), gradients)
+	return compile(slices.Concat(inputs, given), gradients)
 }
 
-func (f *Formula) variables(name string, count int) []*graph.Node {
+// copied returns the formula in a graph of its own, where its inputs are variables. The derivative's
+// simplifications then cannot reach past them.
+func (f *Formula) copied() (g *graph.Graph, inputs, outputs []*graph.Node) {
+	var copies graph.Map[*graph.Node]
+	g = graph.New()
+	inputs = variables(g, "input", len(f.inputs))
+	for i, n := range f.inputs {
+		copies.Set(n, inputs[i])
+	}
+	for _, n := range graph.Until(func(n *graph.Node) bool { return copies.Get(n) != nil }, f.outputs...) {
+		switch {
+		case copies.Get(n) != nil:
+		case n.Op == graph.Const:
+			copies.Set(n, g.Const(n.Value))
+		case n.Op == graph.Lookup:
+			copies.Set(n, g.Lookup(n.Values, copies.Get(n.Args[0])))
+		default:
+			copies.Set(n, g.Apply(n.Op, copies.Each(n.Args)...))
+		}
+	}
+	return g, inputs, copies.Each(f.outputs)
+}
+
+func variables(g *graph.Graph, name string, count int) []*graph.Node {
 	nodes := make([]*graph.Node, count)
 	for i := range nodes {
-		nodes[i] = f.g.Variable(name+strconv.Itoa(i), graph.Own)
+		nodes[i] = g.Variable(name+strconv.Itoa(i), graph.Own)
 	}
 	return nodes
-}
-
-func lookUp[V any](in map[*graph.Node]V, keys []*graph.Node) []V {
-	values := make([]V, len(keys))
-	for i, key := range keys {
-		values[i] = in[key]
-	}
-	return values
 }

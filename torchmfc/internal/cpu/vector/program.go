@@ -19,6 +19,15 @@ type instruction struct {
 	lookup *graph.Node // if not nil, the node that stands for op
 }
 
+// operands returns the slots that the instruction reads.
+func (in *instruction) operands() []int {
+	count := len(in.args)
+	for in.args[count-1] == none {
+		count--
+	}
+	return in.args[:count]
+}
+
 // Program is a compiled formula. Its slots are the inputs, and then constants and results.
 type Program struct {
 	// Factors holds what each result is yet to be multiplied by. A result whose factor is 0 is zero throughout.
