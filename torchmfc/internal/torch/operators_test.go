@@ -66,7 +66,7 @@ func TestShapesAndLayers(t *testing.T) {
 			"Mean":        {m.Mean(-1), []int{2, 1}, []float64{1, 4}},
 			"SumAll":      {m.SumAll(), nil, []float64{15}},
 			"Norm":        {m.Norm(), nil, []float64{math.Sqrt(55)}},
-			"Sort":        {m.Neg().Sort(1), []int{2, 3}, []float64{-2, -1, 0, -5, -4, -3}},
+			"Gather":      {m.Gather(1, m.Neg().Argsort(1)), []int{2, 3}, []float64{2, 1, 0, 5, 4, 3}},
 			"Transpose":   {m.Transpose(0, 1).Contiguous().View(6), []int{6}, []float64{0, 3, 1, 4, 2, 5}},
 			"Expand":      {pair.View(2, 1).Expand(-1, 2), []int{2, 2}, []float64{1, 1, 10, 10}},
 			"Narrow":      {m.Narrow(1, 1, 2), []int{2, 2}, []float64{1, 2, 4, 5}},

@@ -24,8 +24,5 @@ func (t Tensor) SumAll() Tensor { return t.call(opSumAll).one() }
 // Norm returns the Euclidean norm of all elements, with no dimensions.
 func (t Tensor) Norm() Tensor { return t.call(opNorm).one() }
 
-// Sort returns the values in ascending order along dim.
-func (t Tensor) Sort(dim int) Tensor { return t.call(opSort).int(dim).all()[0] }
-
 // Argsort returns the positions along dim of the values in ascending order.
 func (t Tensor) Argsort(dim int) Tensor { return t.call(opSort).int(dim).all()[1] }

@@ -15,6 +15,7 @@ var (
 	opStack       = op("stack")
 	opIndexSelect = op("index_select")
 	opIndexAdd    = op("index_add")
+	opGather      = op("gather")
 	opScatterAdd  = op("scatter_add")
 )
 
@@ -64,6 +65,11 @@ func (t Tensor) IndexSelect(dim int, index Tensor) Tensor {
 // IndexAdd returns t with slice i of source added to its slice index[i], along dim.
 func (t Tensor) IndexAdd(dim int, index, source Tensor) Tensor {
 	return t.call(opIndexAdd).int(dim).tensor(index).tensor(source).one()
+}
+
+// Gather returns the element of t at each position along dim that index gives.
+func (t Tensor) Gather(dim int, index Tensor) Tensor {
+	return t.call(opGather).int(dim).tensor(index).one()
 }
 
 // ScatterAdd returns t with each element of source added at the position along dim that index gives it.
