@@ -2,12 +2,14 @@ package report
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	_ "embed"
 	"fmt"
 	"html/template"
 	"image/color"
 	"slices"
+	"sync"
 
 	"github.com/torchmfc/torchmfc/torchmfc/internal/output"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/report/chart"
@@ -94,17 +96,22 @@ func (p page) write(ctx context.Context, to Destination, kind output.Kind) error
 	var files []output.File
 	var contents [][]byte
 	var sections []section
-	for _, f := range p.Figures {
+	// A PNG takes most of a figure's time, so they are all made side by side.
+	pngs, failures := make([][]byte, len(p.Figures)), make([]error, len(p.Figures))
+	var drawing sync.WaitGroup
+	for i, f := range p.Figures {
+		drawing.Go(func() { pngs[i], failures[i] = f.PNG() })
+	}
+	if drawing.Wait(); cmp.Or(failures...) != nil {
+		return cmp.Or(failures...)
+	}
+	for i, f := range p.Figures {
 		svg, still, err := draw(f.Figure, nil)
 		if err != nil {
 			return err
 		}
-		png, err := f.PNG()
-		if err != nil {
-			return err
-		}
 		svgFile, pngFile := to.figure(f.Name)
-		files, contents = append(files, svgFile, pngFile), append(contents, markSVG(svg), markPNG(png))
+		files, contents = append(files, svgFile, pngFile), append(contents, markSVG(svg), markPNG(pngs[i]))
 		s := section{figure: f, Still: still}
 		for _, a := range f.Animations {
 			_, axes, err := draw(a.axes, a)

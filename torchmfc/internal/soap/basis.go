@@ -25,15 +25,8 @@ func newMatrix(rows, columns int) matrix {
 	return matrix{simd.Matrix{Data: make([]float32, rows*stride), Stride: stride}, rows, columns}
 }
 
-func (m matrix) transposed() matrix {
-	t := newMatrix(m.columns, m.rows)
-	for i := range m.rows {
-		for j, x := range m.Row(i, m.columns) {
-			t.Data[j*t.Stride+i] = x
-		}
-	}
-	return t
-}
+// transpose sets m to the transpose of another matrix.
+func (m matrix) transpose(of matrix) { simd.Transpose(m.Matrix, of.Matrix, of.rows, of.columns) }
 
 // product sets m to A B, or to Aᵀ B.
 func (m matrix) product(a matrix, transposed bool, b matrix) {
@@ -44,13 +37,14 @@ func (m matrix) product(a matrix, transposed bool, b matrix) {
 type basis struct {
 	gram    matrix // the running G Gᵀ
 	vectors matrix // as columns
+	work    [2]matrix
 }
 
 func newBasis(size int) *basis {
 	if size == 1 || size > widest {
 		return nil
 	}
-	return &basis{newMatrix(size, size), newMatrix(size, size)}
+	return &basis{newMatrix(size, size), newMatrix(size, size), [2]matrix{newMatrix(size, size), newMatrix(size, size)}}
 }
 
 // before sets to = Q from, or Qᵀ from.
@@ -68,31 +62,33 @@ func (b *basis) after(to, from matrix, transposed bool) {
 	case b == nil:
 		copy(to.Data, from.Data)
 	case transposed:
-		to.product(from, false, b.vectors.transposed())
+		b.work[0].transpose(b.vectors)
+		to.product(from, false, b.work[0])
 	default:
 		to.product(from, false, b.vectors)
 	}
 }
 
-// observe adds G Gᵀ to the running mean.
-func (b *basis) observe(g matrix, decay float32) {
+// observe adds G Gᵀ to the running mean, given G and Gᵀ.
+func (b *basis) observe(g, transposed matrix, decay float32) {
 	if b == nil {
 		return
 	}
-	outer := newMatrix(g.rows, g.rows)
-	outer.product(g, false, g.transposed())
+	outer := b.work[0]
+	outer.product(g, false, transposed)
 	for i, x := range outer.Data {
 		b.gram.Data[i] = decay*b.gram.Data[i] + (1-decay)*x
 	}
 }
 
 // refresh brings the vectors up to date, from scratch or by one step of orthogonal iteration. It returns
-// the squared overlap of each old vector with each new one.
+// the squared overlap of each old vector with each new one, which lasts until the basis is next used.
 func (b *basis) refresh(first bool) *basis {
 	if b == nil {
 		return nil
 	}
-	size, old := b.gram.rows, b.vectors.transposed()
+	old, overlap := b.work[0], b.work[1]
+	old.transpose(b.vectors)
 	var rows [][]float64
 	if first {
 		rows = b.eigenvectors()
@@ -104,7 +100,6 @@ func (b *basis) refresh(first bool) *basis {
 			b.vectors.Data[i*b.vectors.Stride+j] = float32(x)
 		}
 	}
-	overlap := newMatrix(size, size)
 	overlap.product(old, false, b.vectors)
 	for i, x := range overlap.Data {
 		overlap.Data[i] = x * x
@@ -133,8 +128,7 @@ func (b *basis) eigenvectors() (rows [][]float64) {
 // iterated multiplies the old vectors, given as rows, by the Gram matrix, and makes them orthonormal again
 // from the largest eigenvalue down. A shift keeps the directions with no gradient as they were.
 func (b *basis) iterated(old matrix) [][]float64 {
-	size, trace := old.rows, 0.0
-	moved := newMatrix(size, size)
+	size, trace, moved := old.rows, 0.0, b.work[1]
 	moved.product(old, false, b.gram)
 	for i := range size {
 		trace += float64(b.gram.Row(i, size)[i])
@@ -143,10 +137,10 @@ func (b *basis) iterated(old matrix) [][]float64 {
 		row   []float64
 		value float64
 	}
-	candidates, shift := make([]candidate, size), 1e-7*trace+1e-100
+	candidates, shift, all := make([]candidate, size), 1e-7*trace+1e-100, make([]float64, size*size)
 	for j := range candidates {
 		c := &candidates[j]
-		c.row = make([]float64, size)
+		c.row = all[j*size:][:size]
 		for i, q := range old.Row(j, size) {
 			c.row[i] = float64(moved.Data[j*moved.Stride+i]) + shift*float64(q)
 			c.value += c.row[i] * float64(q)

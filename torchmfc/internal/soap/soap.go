@@ -7,7 +7,6 @@ package soap
 
 import (
 	"math"
-	"slices"
 	"strings"
 
 	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
@@ -39,6 +38,7 @@ type layer struct {
 	mean, square matrix // the first is in the weights' own basis, and the second in the rotated one
 	left, right  *basis
 	work         [3]matrix
+	transposed   matrix // of the gradient
 }
 
 // New returns an optimiser with no memory.
@@ -52,6 +52,7 @@ func New(weights []*graph.Weight, beta1, beta2 float64) *Optimiser {
 			i, width = i+1, width+1
 		}
 		l.mean, l.square, l.left, l.right = newMatrix(l.rows, width), newMatrix(l.rows, width), newBasis(l.rows), newBasis(width)
+		l.transposed = newMatrix(width, l.rows)
 		for j := range l.work {
 			l.work[j] = newMatrix(l.rows, width)
 		}
@@ -72,8 +73,9 @@ func (o *Optimiser) Update(weights, gradient []float32, rate float64) {
 	for _, l := range o.layers {
 		g, rotated, spare := l.work[0], l.work[1], l.work[2]
 		l.each(gradient, g, func(vector, m []float32) { copy(m, vector) })
-		l.left.observe(g, beta2)
-		l.right.observe(g.transposed(), beta2)
+		l.transposed.transpose(g)
+		l.left.observe(g, l.transposed, beta2)
+		l.right.observe(l.transposed, g, beta2)
 		if count > 0 {
 			l.rotate(rotated, g, spare)
 			for i, x := range rotated.Data {
@@ -151,8 +153,8 @@ func (l *layer) rotate(to, from, spare matrix) {
 // each visits the stretches of the vector that belong to the layer, each with its place in m.
 func (l *layer) each(vector []float32, m matrix, visit func(vector, m []float32)) {
 	own := vector[l.offset:]
-	for row, weights := range slices.Collect(slices.Chunk(own[:l.rows*l.columns], l.columns)) {
-		visit(weights, m.Row(row, l.columns))
+	for row := range l.rows {
+		visit(own[row*l.columns:][:l.columns], m.Row(row, l.columns))
 		if l.biased {
 			visit(own[l.rows*l.columns+row:][:1], m.Row(row, l.columns+1)[l.columns:])
 		}

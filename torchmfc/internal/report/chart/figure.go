@@ -5,6 +5,7 @@ package chart
 import (
 	"bytes"
 	"image/color"
+	"image/png"
 	"strings"
 	"unicode"
 
@@ -48,7 +49,7 @@ func (f Figure) PNG() ([]byte, error) {
 	canvas := vgimg.NewWith(vgimg.UseWH(f.size()), vgimg.UseDPI(pngDPI))
 	f.draw(draw.New(canvas))
 	var out bytes.Buffer
-	_, err := vgimg.PngCanvas{Canvas: canvas}.WriteTo(&out)
+	err := (&png.Encoder{CompressionLevel: png.BestSpeed}).Encode(&out, canvas.Image())
 	return out.Bytes(), err
 }
 
