@@ -97,7 +97,9 @@ func (l *learner) search() *search.Search {
 	}
 	if l.exact != nil {
 		found.Optimum = &l.exact.Optimal
-		if s.Embedding == None && !l.allAlike() {
+		if l.closesGap() {
+			found.FirstLength = gapLength
+		} else {
 			found.Limit = "a policy that does not see its population cannot close the gap; train with the default embedding"
 		}
 	}
@@ -107,14 +109,25 @@ func (l *learner) search() *search.Search {
 	return found
 }
 
+// closesGap reports whether training descends a known gap that the policy can close. The gradient's noise then vanishes
+// with the gap, so a first round gains more from half the batch and gapLength iterations.
+func (l *learner) closesGap() bool {
+	return l.exact != nil && (l.settings.Embedding != None || l.allAlike())
+}
+
+const gapLength = 240
+
 // What an iteration, each of its steps and each population cost on a CPU besides the particles' own work.
 const iterationWork, stepWork, populationWork = 4000, 100, 2
 
-// firstBatch has about 256 particles. Common noise is averaged out only by populations, so it gets more and smaller ones.
+// firstBatch has about 256 particles, or half as many. Common noise is averaged out only by populations, so it gets more and smaller ones.
 func (l *learner) firstBatch() graph.Size {
 	particles, rows := 64, 256
 	if len(l.commonNoises()) > 0 {
 		particles = 16
+	}
+	if l.closesGap() {
+		particles, rows = max(particles/4, 8), rows/2
 	}
 	switch {
 	case l.embedding.fixedSize:

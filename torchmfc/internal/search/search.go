@@ -52,6 +52,8 @@ type Search struct {
 	// the share of that noise that was the particles' own. Its result is the same batch once that cannot grow.
 	First graph.Size
 	Grow  func(batch graph.Size, own float64) graph.Size
+	// FirstLength, if positive, replaces the usual iterations of the first round, where their total is not fixed.
+	FirstLength int
 	// Kinds are the unlike ways to begin, as shifts of the first weights. The first is the usual one.
 	Kinds []map[*graph.Weight][]float32
 	// Leaning says that a screening's program reads [graph.Lean]. The lowered and the raised kind then also begin leaning their way.
@@ -247,7 +249,7 @@ func (r *run) open() (result.Verdict, error) {
 			return result.Verdict{}, err
 		}
 	}
-	length := firstLength
+	length := cmp.Or(r.FirstLength, firstLength)
 	if r.warm {
 		if length, r.batch = warmLength, r.First; r.Optimum == nil { // small populations would undo what the weights have learned of large ones
 			r.batch = r.Grow(r.Grow(r.First, 1), 1)
