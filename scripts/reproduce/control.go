@@ -64,7 +64,7 @@ func (l *lab) systemicRisk(all runs) *section {
 	return s
 }
 
-// learningRates is given the runs at the preset's own rate, which its sweep leaves out.
+// learningRates is given the runs at the preset's own rate, which its sweep need not repeat.
 func (l *lab) learningRates(usual runs) *section {
 	s := newSection("Learning rates, on systemic risk with a histogram", "Rate", "Above the optimum, %", "Iterations to within 5%", "Iterations", "Converged")
 	others := l.sweep("learning-rates")

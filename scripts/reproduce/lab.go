@@ -139,10 +139,13 @@ func readValidations(path string) (list []validation) {
 	return list
 }
 
-// converged is the trainer's own finding where validation ends the training. A schedule of fixed
-// length has converged if it is within 0.2% of its gain over doing nothing from the exact optimum,
-// or if it has 8 validations and the last quarter of them added less than that.
+// converged is the trainer's own verdict, with one addition. A policy that cannot reach a known optimum, as one that does not see
+// its population, has converged once a round gains nothing. A schedule of fixed length has converged if it is within 0.2% of its gain
+// over doing nothing from the exact optimum, or if it has 8 validations and the last quarter of them added less than that.
 func (r run) converged() bool {
+	if e := r.Evidence; e != nil && e.Gap != nil && e.Gain != nil && math.Abs(e.Gain.Mean)+2*e.Gain.Stderr <= e.Tolerance {
+		return true
+	}
 	if r.Stopped != "completed" || r.Gain == nil {
 		return r.Stopped == "converged"
 	}

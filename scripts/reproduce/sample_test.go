@@ -1,6 +1,7 @@
 package main
 
 import (
+	"encoding/json"
 	"math"
 	"testing"
 )
@@ -39,6 +40,16 @@ func TestAFixedScheduleHasConvergedOnlyIfItLevelledOff(t *testing.T) {
 		r.Stopped, r.Gain = "completed", new(1.0)
 		if r.converged() != want {
 			t.Errorf("a last validation of %g counts as converged: %v", last, !want)
+		}
+	}
+}
+
+func TestAPolicyThatCannotReachTheOptimumHasConvergedOnceItGainsNothing(t *testing.T) {
+	for gain, want := range map[string]bool{"0.001": true, "0.01": false} {
+		var r run
+		text := `{"stopped": "unsettled", "evidence": {"tolerance": 0.003, "gap": {"mean": 0.2}, "gain": {"mean": ` + gain + `, "stderr": 0.0005}}}`
+		if err := json.Unmarshal([]byte(text), &r); err != nil || r.converged() != want {
+			t.Errorf("a last gain of %s counts as converged: %v (%v)", gain, !want, err)
 		}
 	}
 }
