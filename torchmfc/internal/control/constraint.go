@@ -222,7 +222,7 @@ func (l *learner) augmented(p *graph.Program, strained map[string]int) *graph.Pr
 	return l.priced(p, func(c problem.Constraint, s settings.Limit, price, h *graph.Node) *graph.Node {
 		last := stiffest(c, s, strained)
 		first := max(softest(s), last/16)
-		rise := g.Apply(graph.Exp, g.Scale(g.Noise("the round's progress", 0, graph.Progress), math.Log(last/first)))
+		rise := g.Apply(graph.Exp, g.Scale(l.progress(), math.Log(last/first)))
 		force := l.force(c, price, g.Scale(rise, first), h)
 		return g.Add(pull(h, force), pull(price, g.Scale(g.Sub(price, force), s.Reach/s.Price)))
 	})

@@ -34,8 +34,11 @@ func (l *learner) leaning() map[*graph.Node]*graph.Node {
 // rampEnd is the share of a stage after which what eases its training is gone.
 const rampEnd = 0.85
 
+// progress rises from 0 to 1 over a stage.
+func (m *model) progress() *graph.Node { return m.g.Noise("the round's progress", 0, graph.Progress) }
+
 // rampLeft falls from 1 as a stage begins to 0 at rampEnd.
 func (m *model) rampLeft() *graph.Node {
 	g := m.g
-	return g.Apply(graph.Max, g.Shift(g.Scale(g.Noise("the round's progress", 0, graph.Progress), -1/rampEnd), 1), g.Const(0))
+	return g.Apply(graph.Max, g.Shift(g.Scale(m.progress(), -1/rampEnd), 1), g.Const(0))
 }

@@ -48,7 +48,7 @@ func (s *Search) Compete(start string, atRest float64, fingerprint func(Round) m
 // compete trains a game until its policy is at rest, or for the given iterations. The verdict still lacks the exploitability.
 func (r *run) compete() (result.Verdict, error) {
 	left, size, undone := r.Iterations, 0.0, false
-	rounds := min(max(left/firstLength-1, 1), fixedRounds)
+	rounds := roundsIn(left)
 	if !r.warm {
 		kinds, at := r.kinds(len(r.Kinds)), r.game.start
 		for i := range kinds {

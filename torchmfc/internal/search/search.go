@@ -78,16 +78,7 @@ type Search struct {
 
 // Schedule returns the search as a schedule.
 func (s *Search) Schedule() method.Schedule {
-	largest := s.First
-	for work := firstLength * s.Work(largest); work < s.budget() && (s.Iterations == 0 || work < math.Pow(growth, fixedRounds-1)*firstLength*s.Work(s.First)); work *= growth {
-		largest = s.Grow(largest, 1)
-	}
-	r := &run{Search: s, starts: s.kinds(min(2, len(s.Kinds))), scale: s.Gain}
-	outline := []method.Stage{r.stage("round 1", s.First, firstLength), r.stage("a late round", largest, firstLength)}
-	if s.Optimum == nil && (s.Iterations == 0 || s.Iterations >= 4*screenLength) { // the screening has the same batch
-		outline[0].Starts = s.kinds(len(s.Kinds))
-	}
-	return method.Schedule{Outline: outline, Length: s.Iterations, Run: func(warm bool, train func(method.Stage) (method.Outcome, error)) (result.Verdict, error) {
+	return method.Schedule{Outline: s.outline(), Length: s.Iterations, Run: func(warm bool, train func(method.Stage) (method.Outcome, error)) (result.Verdict, error) {
 		r := &run{Search: s, train: train, batch: s.First, scale: s.Gain, tried: 1, warm: warm}
 		if warm {
 			r.batch = s.Grow(s.First, 0.5)
@@ -101,6 +92,38 @@ func (s *Search) Schedule() method.Schedule {
 		}
 		return r.open()
 	}}
+}
+
+// outline returns the stages that may need the most memory: the first, which has the most starts, and a late one
+// whose batch has grown after every round.
+func (s *Search) outline() []method.Stage {
+	first, late, left := 1, 1, s.Iterations
+	switch {
+	case s.game != nil && s.Optimum == nil:
+		first, late = len(s.Kinds), len(s.Kinds)
+	case s.screens():
+		first, left = len(s.Kinds), left-left/screenShare
+	}
+	largest := s.First
+	if s.Iterations > 0 {
+		for range roundsIn(left) - 1 {
+			largest = s.Grow(largest, 1)
+		}
+	} else {
+		late = max(late, min(2, len(s.Kinds)))
+		for work := firstLength * s.Work(largest); work < s.budget(); work *= growth {
+			largest = s.Grow(largest, 1)
+		}
+	}
+	stage := func(name string, batch graph.Size, starts int) method.Stage {
+		return (&run{Search: s, starts: s.kinds(starts), scale: s.Gain}).stage(name, batch, firstLength)
+	}
+	return []method.Stage{stage("round 1", s.First, first), stage("a late round", largest, late)}
+}
+
+// screens reports whether a cold start begins with a screening.
+func (s *Search) screens() bool {
+	return s.Optimum == nil && (s.Iterations == 0 || s.Iterations >= 4*screenLength)
 }
 
 // Trial returns a short stage for one start, which is meant to get near the optimum and not to reach it.
@@ -215,19 +238,21 @@ func (r *run) grown() graph.Size {
 	return r.Grow(r.batch, r.last.OwnNoise/r.last.Noise)
 }
 
-// fixedRounds is the most rounds that share a given number of iterations.
-const fixedRounds = 4
+// A given number of iterations goes to the screening, which gets one in screenShare, and to at most fixedRounds rounds.
+const screenShare, fixedRounds = 8, 4
+
+func roundsIn(iterations int) int { return min(max(iterations/firstLength-1, 1), fixedRounds) }
 
 // fixed shares the given iterations among rounds, each half as long again as the last.
 func (r *run) fixed() error {
 	left := r.Iterations
-	if !r.warm && r.Optimum == nil && left >= 4*screenLength {
-		if err := r.screen(left/8, 2); err != nil {
+	if !r.warm && r.screens() {
+		if err := r.screen(left/screenShare, 2); err != nil {
 			return err
 		}
-		left -= left / 8
+		left -= left / screenShare
 	}
-	for rounds := min(max(left/firstLength-1, 1), fixedRounds); rounds > 0; rounds-- {
+	for rounds := roundsIn(left); rounds > 0; rounds-- {
 		length := share(left, rounds)
 		if err := r.next(length, 1); err != nil {
 			return err
@@ -244,7 +269,7 @@ func share(iterations, rounds int) int {
 
 // open trains until there is a verdict.
 func (r *run) open() (result.Verdict, error) {
-	if !r.warm && r.Optimum == nil {
+	if !r.warm && r.screens() {
 		if err := r.screen(screenLength, 2); err != nil {
 			return result.Verdict{}, err
 		}
