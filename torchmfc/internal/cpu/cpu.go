@@ -26,6 +26,7 @@ type backend struct {
 	recorder []*worker         // the crew that holds activations
 	networks map[networkKey]*network
 	nodes    map[nodeKey]operation
+	polar    []polar // by member of the team
 }
 
 type nodeKey struct {
@@ -50,6 +51,7 @@ func newBackend(s *torch.Session, kernels *simd.Kernels, kept int) *backend {
 		crews: map[int][]*worker{}, networks: map[networkKey]*network{}, nodes: map[nodeKey]operation{},
 	}
 	b.worker = newWorker(b.networks, kernels, team.New(s.Threads()), kept)
+	b.polar = make([]polar, b.team.Size())
 	return b
 }
 

@@ -23,6 +23,9 @@ const (
 	Reply      Purpose = "reply"
 )
 
+// Trains reports whether the draws serve training alone, so that no figure which is printed for a given policy rests on them.
+func (p Purpose) Trains() bool { return p == Training || p == Probe || p == Validation }
+
 // Key identifies one batch of draws.
 type Key struct {
 	Seed    int64

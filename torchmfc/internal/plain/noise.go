@@ -13,7 +13,7 @@ import (
 )
 
 // Draw fills the noise in place, so that a captured CUDA graph reads the new values. It follows the program's
-// [graph.Sampling]. Go draws the common noise, which is thus the same on every device, and libtorch the particles' own.
+// [graph.Sampling]. Go draws the common noise, which is thus the same on every device, and the engine the particles' own.
 func (sim *Simulation) Draw(k key.Key) {
 	common := map[*graph.Node][]float32{}
 	for n, buffer := range sim.noise {
@@ -53,13 +53,27 @@ func (sim *Simulation) DrawOwn(k key.Key) {
 		case n.Law == graph.Uniform:
 			buffer.Uniform(k.Bits(n.Name))
 		default:
-			if buffer.Normal(k.Bits(n.Name)); small {
+			if sim.normal(buffer, k, n.Name); small {
 				sim.engine.Inference(func() { shrinkMean(buffer, float64(particles), float64(whole)) })
 			}
 		}
 		if n.Axes.Has(graph.Particle) {
 			sim.mirror(n)
 		}
+	}
+}
+
+// Drawer is a [Backend] that draws normal noise faster than libtorch.
+type Drawer interface {
+	Normal(to torch.Tensor, k key.Key, name string)
+}
+
+// normal leaves an evaluation's noise to libtorch, so that a policy's figures are the same on every engine of a device.
+func (sim *Simulation) normal(buffer torch.Tensor, k key.Key, name string) {
+	if drawer, ok := sim.engine.backend().(Drawer); ok && k.Purpose.Trains() {
+		drawer.Normal(buffer, k, name)
+	} else {
+		buffer.Normal(k.Bits(name))
 	}
 }
 
