@@ -52,6 +52,10 @@ func (l library) call(name string, args ...uintptr) int {
 	if f == nil {
 		panic(&Error{Op: name, Message: "no such function in the library"})
 	}
+	return callAt(f, args...)
+}
+
+func callAt(f unsafe.Pointer, args ...uintptr) int {
 	var words [11]C.W
 	for i, a := range args {
 		words[i] = C.W(a)

@@ -30,6 +30,8 @@ import (
 type shim struct {
 	entry unsafe.Pointer
 	paths libtorch.Paths
+	// setOpenMPThreads is nil for a libtorch without OpenMP.
+	setOpenMPThreads unsafe.Pointer
 }
 
 // loaded is the process's libtorch, which cannot be unloaded. Whoever holds the token of loading may set it.
@@ -81,7 +83,7 @@ func open(ctx context.Context, o libtorch.Options) (shim, error) {
 		return shim{}, fault.Device.Errorf("%s was built by another version of torchmfc; run `torchmfc setup` without TORCHMFC_SHIM", paths.Shim)
 	}
 	removeOpenMPFile(lib)
-	return shim{lib.symbol("tm_serve"), paths}, nil
+	return shim{lib.symbol("tm_serve"), paths, lib.symbol("omp_set_num_threads")}, nil
 }
 
 // preloadJITLinker loads the libnvJitLink of a wheel's CUDA, which lies beside the libtorch at root.

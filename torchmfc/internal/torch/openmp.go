@@ -17,3 +17,13 @@ func removeOpenMPFile(shim library) {
 		_ = os.Remove(fmt.Sprintf("%s/__KMP_REGISTERED_LIB_%d_%d", folder, os.Getpid(), os.Getuid())) // GNU's runtime has none.
 	}
 }
+
+// Serially calls f with libtorch's operators on the calling thread alone. Some wake the other threads however little
+// there is to do, and those then spin on cores that the caller has a use for. It is far cheaper than [Session.SetThreads].
+func (s *Session) Serially(f func()) {
+	if set, threads := loaded.Load().setOpenMPThreads, s.Threads(); set != nil && threads > 1 {
+		callAt(set, 1)
+		defer callAt(set, uintptr(threads))
+	}
+	f()
+}

@@ -11,6 +11,9 @@ import (
 // The sets of Adam's memory.
 const adamMean, adamSquare, adamSteps = "adam.mean", "adam.square", "adam.steps"
 
+// sharedWeights is the fewest weights whose update repays waking a CPU's other threads.
+const sharedWeights = 1 << 17
+
 // adam is AdamW on the engine's device. It never waits for a GPU.
 type adam struct {
 	*Stepper
@@ -68,7 +71,11 @@ func (a *adam) consume(loss, gradient torch.Tensor) {
 	if a.stage.ClipNorm > 0 {
 		update.GradScale = norm.MulScalar(1 / a.stage.ClipNorm).ClampMin(1).To(counter)
 	}
-	a.engine.Session.Adam(update)
+	if s := a.engine.Session; offset < sharedWeights {
+		s.Serially(func() { s.Adam(update) })
+	} else {
+		s.Adam(update)
+	}
 }
 
 func (a *adam) tensors() map[string][]torch.Tensor {
