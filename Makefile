@@ -7,7 +7,7 @@ ARGS   ?=
 
 HAVE_GO := $(shell command -v $(GO))
 
-.PHONY: run build setup test test-python wheel accept lint gpu-tests gpu-check test-gpu bench reproduce
+.PHONY: run build setup test test-python wheel accept lint gpu-tests gpu-check test-gpu bench scaling reproduce
 
 run: setup
 	bin/torchmfc train systemic-risk $(ARGS)
@@ -59,6 +59,10 @@ test-gpu: gpu-tests setup
 # PYTHON needs torch, jax and numpy. Here and below, FORM is quick or full.
 bench: setup
 	$(PYTHON) scripts/bench.py --binary bin/torchmfc --form $(FORM) --json runs/bench-$(FORM).json $(ARGS)
+
+# PYTHON needs the torchmfc package.
+scaling: setup
+	$(GO) run ./scripts/scaling --torchmfc bin/torchmfc --python $(PYTHON) $(ARGS)
 
 reproduce: setup
 	$(GO) run ./scripts/reproduce --torchmfc bin/torchmfc --form $(FORM) --out runs/reproduce-$(FORM) $(ARGS)
