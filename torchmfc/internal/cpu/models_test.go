@@ -160,6 +160,12 @@ var models = map[string]func(m model) *graph.Program{
 		sums := m.Pair(graph.OtherPairs, m.Mul(near, m.gap(m.y)), m.Apply(graph.Sin, m.gap(m.x)), m.Mul(sign, m.Square(m.gap(m.x))))
 		return m.program(m.Add(sums...))
 	},
+	"held partners": func(m model) *graph.Program {
+		near := m.Div(m.z, m.Shift(m.Add(m.Square(m.gap(m.x)), m.Square(m.gap(m.ramp()))), 1))
+		both := m.Pair(graph.AllPairs, m.Mul(near, m.gap(m.y)), m.Apply(graph.Cos, m.Mul(m.x, m.Other(m.x))), m.Mul(near, m.Add(m.y, m.Other(m.y))))
+		halfHeld := m.Apply(graph.Cos, m.Add(m.gap(m.x), m.Held(m.gap(m.y))[0]))
+		return m.program(m.Add(append(m.Held(append(both, m.Pair(graph.OtherPairs, m.Apply(graph.Sin, m.gap(m.y)))...)...), m.Pair(graph.AllPairs, halfHeld)...)...))
+	},
 	"uneven pairs": func(m model) *graph.Program {
 		sums := m.Pair(graph.AllPairs, m.Apply(graph.Tanh, m.Sub(m.x, m.Other(m.y))), m.Mul(m.ramp(), m.Other(m.x)), m.z)
 		return m.program(m.Add(sums...))

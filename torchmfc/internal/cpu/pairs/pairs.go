@@ -22,10 +22,13 @@ type Sum struct {
 	own       int // inputs, before the partners'
 	width     int
 	parities  []float32
-	formula   *vector.Formula
-	machines  map[string][]*vector.Machine // by the gradients wanted; "" is the forward pass
-	arrays    [][]float32                  // by member of the team
-	totals    [][]float32                  // by member, or by part of a batch
+	// mirrors is nil unless the formula is symmetric and passes no gradient to the partner. It then has, for each own input,
+	// the input that takes its place when the two are exchanged.
+	mirrors  []int
+	formula  *vector.Formula
+	machines map[string][]*vector.Machine // by the gradients wanted; "" is the forward pass
+	arrays   [][]float32                  // by member of the team
+	totals   [][]float32                  // by member, or by part of a batch
 }
 
 // New returns the sum for a Pair node, or nil if its pairs are too scattered for this package.
@@ -38,7 +41,7 @@ func New(kernels *simd.Kernels, t *team.Team, n *graph.Node, particles int) *Sum
 	}
 	s.machines = map[string][]*vector.Machine{"": s.formula.Forward().Machines(kernels, t.Size())}
 	if !n.Pairs.Sparse() {
-		s.parities = parities(n)
+		s.findSymmetry(n)
 		s.band = denseBand(n.Pairs, particles, s.parities != nil)
 		return s
 	}
@@ -47,6 +50,23 @@ func New(kernels *simd.Kernels, t *team.Team, n *graph.Node, particles int) *Sum
 		return nil
 	}
 	return s
+}
+
+func (s *Sum) findSymmetry(n *graph.Node) {
+	region := n.Region()
+	if s.parities = parities(n, region.Inputs[s.own:]); s.parities != nil {
+		return
+	}
+	if partners := heldPartners(region); partners != nil {
+		if s.parities = parities(n, partners); s.parities != nil {
+			for i, own := range region.Own {
+				if at := slices.Index(partners, own); at >= 0 {
+					i = s.own + at
+				}
+				s.mirrors = append(s.mirrors, i)
+			}
+		}
+	}
 }
 
 // Forward writes the node's value, [groups, particles, width]. Each input is [groups, particles].
@@ -69,11 +89,11 @@ func (s *Sum) Backward(groups int, inputs [][]float32, out []float32, gradients 
 	for i, g := range gradients {
 		wanted[i] = g != nil
 	}
-	key := fmt.Sprint(wanted)
-	if s.machines[key] == nil {
-		s.machines[key] = s.formula.Backward(wanted).Machines(s.kernels, s.team.Size())
+	if s.mirrors != nil {
+		s.backwardToOwn(groups, inputs, out, gradients, wanted)
+		return
 	}
-	w := s.newSweep(groups, inputs, s.machines[key])
+	w := s.newSweep(groups, inputs, s.backwardMachines(wanted))
 	for i := range s.width {
 		given := source{column{out[i:], s.width}, 1, 0}
 		if s.parities != nil {
@@ -87,6 +107,40 @@ func (s *Sum) Backward(groups int, inputs [][]float32, out []float32, gradients 
 		}
 	}
 	w.run()
+}
+
+// backwardToOwn is Backward where the partners are held. The derivative that a pair's partner needs, by its own inputs, is the
+// pair's derivative by their mirrors, times the parity. So each pair has one pass for the particle and one for the partner.
+func (s *Sum) backwardToOwn(groups int, inputs [][]float32, out []float32, gradients [][]float32, wanted []bool) {
+	clear(wanted[s.own:len(inputs)])
+	mirrored := slices.Clone(wanted)
+	clear(mirrored[:s.own])
+	for i, mirror := range s.mirrors {
+		mirrored[mirror] = wanted[i]
+	}
+	w := s.newSweep(groups, inputs, s.backwardMachines(wanted, mirrored))
+	for i := range s.width {
+		w.sources = append(w.sources, source{column{out[i:], s.width}, 1, 0})
+	}
+	for i, parity := range s.parities {
+		w.sources = append(w.sources, source{column{out[i:], s.width}, 0, parity})
+	}
+	for i, mirror := range s.mirrors {
+		for _, to := range []sink{{column{gradients[i], 1}, i, 1, 0}, {column{gradients[i], 1}, len(inputs) + mirror, 0, 1}} {
+			if w.machines[0].Factors[to.output] != 0 {
+				w.sinks = append(w.sinks, to)
+			}
+		}
+	}
+	w.run()
+}
+
+func (s *Sum) backwardMachines(passes ...[]bool) []*vector.Machine {
+	key := fmt.Sprint(passes)
+	if s.machines[key] == nil {
+		s.machines[key] = s.formula.Backward(passes...).Machines(s.kernels, s.team.Size())
+	}
+	return s.machines[key]
 }
 
 func (s *Sum) newSweep(groups int, inputs [][]float32, machines []*vector.Machine) *sweep {

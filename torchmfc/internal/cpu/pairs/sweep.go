@@ -11,8 +11,7 @@ type column struct {
 	step int
 }
 
-// source is an input of a pair's program: own times the particle's value, plus partner times the partner's. The first of these
-// coefficients that is not 0 is always 1.
+// source is an input of a pair's program: own times the particle's value, plus partner times the partner's. own is 0 or 1.
 type source struct {
 	column
 	own, partner float32
@@ -155,8 +154,11 @@ func (b batch) sum(arrays []float32, diagonals []diagonal, member, index int) []
 				switch {
 				case s.partner == 0:
 					m.Inputs[i] = array[own:][:n]
-				case s.own == 0:
+				case s.own == 0 && s.partner == 1:
 					m.Inputs[i] = array[partner:][:n]
+				case s.own == 0:
+					m.Inputs[i], factor[0] = mixed[i*vector.Block:][:n], s.partner
+					k.Map(simd.Mul, m.Inputs[i], array[partner:][:n], factor, nil)
 				default:
 					m.Inputs[i], factor[0] = mixed[i*vector.Block:][:n], s.partner
 					k.Map(simd.MulAdd, m.Inputs[i], array[partner:][:n], factor, array[own:][:n])

@@ -24,9 +24,10 @@ type form struct {
 
 // parities returns, for each of a Pair's formulas, 1 if exchanging particle and partner leaves it as it is,
 // and -1 if that only changes its sign. It returns nil unless it can show one or the other for all.
-func parities(n *graph.Node) []float32 {
+// partners has, for each of the region's Others, the node that it is the partner's value of.
+func parities(n *graph.Node, partners []*graph.Node) []float32 {
 	shapes := map[form]int{}
-	straight, swapped := normalForms(n, shapes, false), normalForms(n, shapes, true)
+	straight, swapped := normalForms(n, partners, shapes, false), normalForms(n, partners, shapes, true)
 	var signs []float32
 	for _, value := range n.Args {
 		if straight[value].shape != swapped[value].shape || straight[value].sign == 0 {
@@ -37,7 +38,22 @@ func parities(n *graph.Node) []float32 {
 	return signs
 }
 
-func normalForms(pair *graph.Node, shapes map[form]int, swap bool) map[*graph.Node]signed {
+// heldPartners returns the nodes whose values the partners have, if no gradient passes to any partner, as in a game. Otherwise it returns nil.
+func heldPartners(region *graph.Region) (partners []*graph.Node) {
+	for _, other := range region.Others {
+		switch n := other.Args[0]; {
+		case n.Detached():
+			partners = append(partners, n.Args[1])
+		case n.Dynamic():
+			return nil
+		default:
+			partners = append(partners, n)
+		}
+	}
+	return partners
+}
+
+func normalForms(pair *graph.Node, partners []*graph.Node, shapes map[form]int, swap bool) map[*graph.Node]signed {
 	forms, region := map[*graph.Node]signed{}, pair.Region()
 	intern := func(f form, sign float32) signed {
 		if shapes[f] == 0 {
@@ -48,8 +64,8 @@ func normalForms(pair *graph.Node, shapes map[form]int, swap bool) map[*graph.No
 	for _, n := range region.Own {
 		forms[n] = intern(form{leaf: n, partner: swap && n.Axes.Has(graph.Particle)}, 1)
 	}
-	for _, n := range region.Others {
-		forms[n] = intern(form{leaf: n.Args[0], partner: !swap}, 1)
+	for i, n := range region.Others {
+		forms[n] = intern(form{leaf: partners[i], partner: !swap}, 1)
 	}
 	for _, n := range region.Inner {
 		f := form{op: n.Op}

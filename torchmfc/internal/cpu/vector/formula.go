@@ -3,6 +3,7 @@
 package vector
 
 import (
+	"fmt"
 	"slices"
 	"strconv"
 
@@ -20,22 +21,26 @@ func (f *Formula) Forward() *Program { return compile(f.inputs, f.outputs) }
 
 // Backward returns the program from the inputs, followed by the outputs' gradients, to the gradients
 // of the inputs. Used says which inputs, and then which outputs, have a gradient; the others' is zero.
-func (f *Formula) Backward(used []bool) *Program {
+// Each further pass adds such gradients of its own at both ends, and shares the work that does not depend on them.
+func (f *Formula) Backward(passes ...[]bool) *Program {
 	g, inputs, outputs := f.copied()
-	given := variables(g, "gradient", len(outputs))
-	seeds := slices.Clone(given)
-	for i := range seeds {
-		if !used[len(inputs)+i] {
-			seeds[i] = g.Const(0)
+	operands, results := slices.Clone(inputs), []*graph.Node(nil)
+	for pass, used := range passes {
+		seeds := variables(g, fmt.Sprint("gradient ", pass, " of output "), len(outputs))
+		operands = append(operands, seeds...)
+		for i := range seeds {
+			if !used[len(inputs)+i] {
+				seeds[i] = g.Const(0)
+			}
+		}
+		for i, gradient := range g.Backward(outputs, seeds, inputs) {
+			if !used[i] {
+				gradient = g.Const(0)
+			}
+			results = append(results, gradient)
 		}
 	}
-	gradients := g.Backward(outputs, seeds, inputs)
-	for i := range gradients {
-		if !used[i] {
-			gradients[i] = g.Const(0)
-		}
-	}
-	return compile(slices.Concat(inputs, given), gradients)
+	return compile(operands, results)
 }
 
 // copied returns the formula in a graph of its own, where its inputs are variables. The derivative's
