@@ -9,30 +9,39 @@ import (
 	"github.com/torchmfc/torchmfc/torchmfc/internal/cpu"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/fault"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/graph"
+	"github.com/torchmfc/torchmfc/torchmfc/internal/method"
 	"github.com/torchmfc/torchmfc/torchmfc/internal/torch"
 )
 
 // The bytes that libtorch and the batches of an evaluation take, whatever the problem.
-const hostOverhead, gpuOverhead = 160 << 20, 512 << 20
+const hostOverhead, gpuOverhead = 200 << 20, 512 << 20
 
-// weightCopies is how many times the host holds each weight: for training, and while it reads out and encodes a checkpoint.
-const weightCopies = 14
+// These are how many times the host holds each weight: for training, and while it reads out and encodes a checkpoint.
+// SOAP's memory and garbage are on Go's heap, which the collector lets grow to twice what is live.
+const adamCopies, soapCopies = 14, 36
+
+// spare allows for what the parts leave out: validation, and memory that is freed and not yet given back.
+const spare = 1.15
 
 // moveBytes is what the host takes for each possible move of a stopping problem, apart from the rollouts: once for
 // the list of moves, and once for each sum over it.
 const moveBytes = 70
 
-// Needs estimates the bytes that this process takes on its device to train a program from so many starts. With threads
+// Needs estimates the bytes that this process takes on its device to train a stage. With threads
 // to spare each start has an engine of its own, and otherwise they take turns on one.
-func (e *Engine) Needs(p *graph.Program, size graph.Size, starts int) float64 {
-	bytes, copies := e.Memory(p, size), float64(max(starts, 1))
+func (e *Engine) Needs(stage method.Stage) float64 {
+	p, size := stage.Train.Program, stage.Train.Size
+	bytes, copies := e.Memory(p, size), float64(max(len(stage.Starts), 1))
 	if e.Options.Device.IsCUDA() {
 		return gpuOverhead + copies*bytes
 	}
 	engines := min(copies, float64(e.Session.Threads()))
 	limit, _ := hostMemory(os.DirFS("/"))
 	limit /= engines
-	weights := 4 * float64(graph.TotalSize(graph.Weights(p.Roots()...)))
+	weights := 4 * adamCopies * float64(graph.TotalSize(graph.Weights(p.Roots()...)))
+	if stage.Optimiser == method.SOAP {
+		weights = weights / adamCopies * soapCopies
+	}
 	perStart, perEngine, native := 0.0, 0.0, false
 	if e.Name() == Native {
 		perStart, perEngine, native = cpu.Memory(p, size, limit)
@@ -47,7 +56,7 @@ func (e *Engine) Needs(p *graph.Program, size graph.Size, starts int) float64 {
 			listed, summed = max(listed, len(n.Pairs.Partner)), summed+len(n.Pairs.Partner)
 		}
 	}
-	return hostOverhead + moveBytes*float64(listed+summed) + copies*(perStart+weightCopies*weights) + engines*perEngine
+	return hostOverhead + spare*(moveBytes*float64(listed+summed)+copies*(perStart+weights)+engines*perEngine)
 }
 
 // Fits returns a [fault.Device] error if the bytes exceed the card's memory or, on the CPU, the

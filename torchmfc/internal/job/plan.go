@@ -59,7 +59,7 @@ func planFor(e *engine.Engine, p *problem.Problem, resolved settings.Settings) (
 		return nil, err
 	}
 	for _, stage := range plan.Outline {
-		plan.Memory = max(plan.Memory, e.Needs(stage.Train.Program, stage.Train.Size, len(stage.Starts)))
+		plan.Memory = max(plan.Memory, e.Needs(stage))
 	}
 	return plan, e.Fits(plan.Memory, "--particles, --populations or --width, where they apply")
 }
