@@ -126,7 +126,7 @@ func (l *learner) firstBatch() graph.Size {
 	if len(l.commonNoises()) > 0 {
 		particles = 16
 	}
-	if l.closesGap() {
+	if l.closesGap() && !l.game { // a game's cost has an error of the first order in its policy's
 		particles, rows = max(particles/4, 8), rows/2
 	}
 	switch {
