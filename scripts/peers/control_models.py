@@ -188,6 +188,7 @@ def tuned_control(
     """
     xp, dim = ops.xp, x.shape[-1]
     center, spread, within = scales["x"]
+    countdown = 1 + xp.log(1 - t)
     x, t = (x - center) / spread, (t - scales["t"][0]) / scales["t"][1]
     means = mean(x)
     deviations = (x - means) * (spread / within)
@@ -199,7 +200,8 @@ def tuned_control(
     (weight, bias), *rest = layers(weights, "control")
     own, shared = xp.concatenate([x, deviations], -1), 1 + 2 * dim
     summary = xp.concatenate([means, features], -1)
-    offset = ops.linear(summary, weight[:, shared:], bias + t * weight[:, 0])
+    bias = bias + t * weight[:, 0] + countdown * weight[:, -1]
+    offset = ops.linear(summary, weight[:, shared:-1], bias)
     h = (own @ weight[:, 1:shared].T + offset).reshape(-1, len(bias))
     for layer in rest:
         h = ops.linear(ops.silu(h), *layer)
