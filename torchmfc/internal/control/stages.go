@@ -110,7 +110,7 @@ func (l *learner) search() *search.Search {
 }
 
 // closesGap reports whether training descends a known gap that the policy can close. The gradient's noise then vanishes
-// with the gap, so a first round gains more from half the batch and gapLength iterations.
+// with the gap, so a first round gains more from gapLength iterations than from a large batch.
 func (l *learner) closesGap() bool {
 	return l.exact != nil && (l.settings.Embedding != None || l.allAlike())
 }
@@ -120,7 +120,8 @@ const gapLength = 240
 // What an iteration, each of its steps and each population cost on a CPU besides the particles' own work.
 const iterationWork, stepWork, populationWork = 4000, 100, 2
 
-// firstBatch has about 256 particles, or half as many. Common noise is averaged out only by populations, so it gets more and smaller ones.
+// firstBatch has about 256 particles, or half as many for a planner who closes a known gap. Common noise is averaged out only by
+// populations, so it gets more and smaller ones.
 func (l *learner) firstBatch() graph.Size {
 	particles, rows := 64, 256
 	if len(l.commonNoises()) > 0 {

@@ -38,9 +38,9 @@ func (e *Engine) Needs(stage method.Stage) float64 {
 	engines := min(copies, float64(e.Session.Threads()))
 	limit, _ := hostMemory(os.DirFS("/"))
 	limit /= engines
-	weights := 4 * adamCopies * float64(graph.TotalSize(graph.Weights(p.Roots()...)))
+	weights, weightCopies := 4*float64(graph.TotalSize(graph.Weights(p.Roots()...))), float64(adamCopies)
 	if stage.Optimiser == method.SOAP {
-		weights = weights / adamCopies * soapCopies
+		weightCopies = soapCopies
 	}
 	perStart, perEngine, native := 0.0, 0.0, false
 	if e.Name() == Native {
@@ -56,7 +56,7 @@ func (e *Engine) Needs(stage method.Stage) float64 {
 			listed, summed = max(listed, len(n.Pairs.Partner)), summed+len(n.Pairs.Partner)
 		}
 	}
-	return hostOverhead + spare*(moveBytes*float64(listed+summed)+copies*(perStart+weights)+engines*perEngine)
+	return hostOverhead + spare*(moveBytes*float64(listed+summed)+copies*(perStart+weightCopies*weights)+engines*perEngine)
 }
 
 // Fits returns a [fault.Device] error if the bytes exceed the card's memory or, on the CPU, the

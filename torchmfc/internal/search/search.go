@@ -111,7 +111,7 @@ func (s *Search) outline() []method.Stage {
 		}
 	} else {
 		late = max(late, min(2, len(s.Kinds)))
-		for work := firstLength * s.Work(largest); work < s.budget(); work *= growth {
+		for work := float64(s.firstLength()) * s.Work(largest); work < s.budget(); work *= growth {
 			largest = s.Grow(largest, 1)
 		}
 	}
@@ -139,8 +139,10 @@ func (s *Search) Trial(length int, bold bool) method.Stage {
 
 func (s *Search) budget() float64 {
 	// However large an iteration is, there is room for the three rounds that a verdict needs.
-	return cmp.Or(s.Budget, 1) * max(defaultBudget, 12*firstLength*s.Work(s.First))
+	return cmp.Or(s.Budget, 1) * max(defaultBudget, 12*float64(s.firstLength())*s.Work(s.First))
 }
+
+func (s *Search) firstLength() int { return cmp.Or(s.FirstLength, firstLength) }
 
 // kinds returns a start of each of the first kinds.
 func (s *Search) kinds(count int) (starts []method.Start) {
@@ -274,7 +276,7 @@ func (r *run) open() (result.Verdict, error) {
 			return result.Verdict{}, err
 		}
 	}
-	length := cmp.Or(r.FirstLength, firstLength)
+	length := r.firstLength()
 	if r.warm {
 		if length, r.batch = warmLength, r.First; r.Optimum == nil { // small populations would undo what the weights have learned of large ones
 			r.batch = r.Grow(r.Grow(r.First, 1), 1)
