@@ -60,7 +60,7 @@ func (l *learner) search() *search.Search {
 	s, cost := l.settings, l.networkCost()
 	sampling, leaning := l.sampling(s.Particles), l.leaning()
 	found := &search.Search{
-		First: l.firstBatch(), Grow: l.grow, Kinds: l.withFarStart(l.temper(l.kinds(1.5))), Rate: s.LearningRate, Gain: s.Scales.Cost, Iterations: s.Iterations, Budget: s.Budget, Aim: 3e-5,
+		First: l.firstBatch(), Grow: l.grow, Kinds: l.withFarStart(l.temper(l.kinds(1.5))), Rate: s.LearningRate, Gain: s.Scales.Cost, Iterations: s.Iterations, Budget: s.Budget, Aim: plannerAim,
 		Leaning: len(leaning) > 0,
 		Work: func(batch graph.Size) float64 {
 			return iterationWork + stepWork*float64(l.open.Steps) + float64(batch.Populations)*l.work(batch.Particles+populationWork)*cost
@@ -104,6 +104,7 @@ func (l *learner) search() *search.Search {
 		}
 	}
 	if l.game {
+		found.Aim = gameAim
 		found.Compete(s.Start, atRest, l.fingerprint)
 	}
 	return found
@@ -117,6 +118,10 @@ func (l *learner) closesGap() bool {
 
 const gapLength = 240
 
+// A known gap is closed to these shares of the cost. The planner's is half of 0.01%, which leaves room for validation's error.
+// A game's cost has an error of the first order in its policy's, so it gets a lower aim and the whole first batch.
+const plannerAim, gameAim = 5e-5, 3e-5
+
 // What an iteration, each of its steps and each population cost on a CPU besides the particles' own work.
 const iterationWork, stepWork, populationWork = 4000, 100, 2
 
@@ -127,7 +132,7 @@ func (l *learner) firstBatch() graph.Size {
 	if len(l.commonNoises()) > 0 {
 		particles = 16
 	}
-	if l.closesGap() && !l.game { // a game's cost has an error of the first order in its policy's
+	if l.closesGap() && !l.game {
 		particles, rows = max(particles/4, 8), rows/2
 	}
 	switch {
